@@ -1,0 +1,44 @@
+"""Validate a patient questionnaire, model its total score over time and plan trials."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so that the command line starts at once.
+_PUBLIC = {
+    "errors": ["PsychovalError", "DataError", "PlanError", "BankError", "ModelError", "NotEvaluableError"],
+    "data.tables": ["read_table"],
+    "data.instrument": ["Instrument"],
+    "irt.bank": ["Bank", "Item"],
+    "irt.bank_files": ["read_bank", "write_bank"],
+    "irt.confirmatory": ["fit_irt"],
+    "irt.exploratory": ["fit_efa"],
+    "irt.scores": ["score", "sum_score_table"],
+    "diagnostics.c2": ["global_fit"],
+    "diagnostics.dependence": ["local_dependence"],
+    "diagnostics.s_x2": ["item_fit"],
+    "diagnostics.reliability": ["omega"],
+    "diagnostics.dif": ["detect_dif"],
+    "evidence.retest": ["icc"],
+    "evidence.change": ["meaningful_change"],
+    "link.curves": ["build_link"],
+    "longitudinal.total_score": ["fit_total_score"],
+    "longitudinal.mmrm": ["fit_mmrm"],
+    "jobs.validate": ["validate"],
+    "jobs.model": ["model"],
+    "jobs.simulate": ["simulate"],
+    "jobs.reproduce": ["reproduce"],
+}
+_MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'psychoval' has no attribute {name!r}")
+    return getattr(import_module(f"psychoval.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

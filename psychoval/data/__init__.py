@@ -1,0 +1,1 @@
+"""Reading users' files and checking them against the instrument."""

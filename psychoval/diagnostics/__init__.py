@@ -1,0 +1,1 @@
+"""How well a fitted item response model holds: fit, dependence, omega and DIF."""

@@ -1,0 +1,1 @@
+"""Classical evidence for a score: reliability, validity and meaningful change."""

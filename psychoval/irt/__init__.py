@@ -1,0 +1,1 @@
+"""Item response models: the bank, estimation, rotation and scores."""

@@ -1,0 +1,1 @@
+"""Whole commands as functions: a plan in, an output folder out."""

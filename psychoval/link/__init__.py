@@ -1,0 +1,1 @@
+"""The link from the latent variable to the total score."""

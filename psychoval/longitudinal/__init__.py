@@ -1,0 +1,1 @@
+"""Mixed models and MMRM for total scores over time."""

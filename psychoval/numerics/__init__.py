@@ -1,0 +1,1 @@
+"""Quadrature, optimisation and parallel work, on arrays only."""

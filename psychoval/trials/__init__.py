@@ -1,0 +1,1 @@
+"""Trial simulation and operating characteristics."""
