@@ -1,0 +1,127 @@
+"""Item answers: checked against their declared codes and turned into scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from psychoval.errors import DataError, listing, suggestion
+from psychoval.results import Floats
+
+MOST_CATEGORIES = 20
+
+
+class Declared(Protocol):
+    """What is known of an item before any model: an `ItemSpec`, or a bank's item."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def codes(self) -> tuple[int, ...]: ...
+    @property
+    def reversed(self) -> bool: ...
+    @property
+    def missing_codes(self) -> tuple[float | str, ...]: ...
+
+
+@dataclass(frozen=True)
+class ItemSpec:
+    name: str
+    codes: tuple[int, ...]
+    reversed: bool = False
+    missing_codes: tuple[float | str, ...] = ()
+
+
+def read_scores(frame: pd.DataFrame, specs: Sequence[Declared]) -> Floats:
+    """(rows, items), with reversed items turned and NaN for a blank or a declared missing code."""
+    scores = _numbers(frame, specs)
+    for spec, column in zip(specs, scores.T, strict=True):
+        for code in spec.missing_codes:
+            column[column == pd.to_numeric(code, errors="coerce")] = np.nan
+        codes = np.array(spec.codes, dtype=float)
+        position = codes[:-1].searchsorted(column)
+        undeclared = (codes[position] != column) & ~np.isnan(column)
+        if undeclared.any():
+            row = int(undeclared.argmax())
+            raise DataError(
+                f"Item '{spec.name}' has the value {column[row]:g} in row {frame.index[row]}"
+                f"{_others(int(undeclared.sum()))}, but its categories are {listing(spec.codes, 12)}. "
+                "If the value means 'no answer', declare it under missing_codes; otherwise correct the "
+                "data or the categories."
+            )
+        if spec.reversed:
+            column[:] = np.where(np.isnan(column), np.nan, codes[::-1][position])
+    return scores
+
+
+def infer_specs(frame: pd.DataFrame) -> tuple[ItemSpec, ...]:
+    """Without an instrument, each column is an item that runs from its lowest to its highest answer.
+
+    Items start from 0 or 1 together if any does, so that an unused lowest category shifts no label.
+    """
+    blank = [ItemSpec(str(name), ()) for name in frame.columns]
+    values = _numbers(frame, blank)
+    if not len(values):
+        raise DataError("The table of items has no rows.")
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    for spec, low, high in zip(blank, lowest.tolist(), highest.tolist(), strict=True):
+        if np.isnan(low):
+            raise DataError(f"Item '{spec.name}' has no answers. Leave the column out.")
+        if not high - low < MOST_CATEGORIES:
+            raise DataError(
+                f"Column '{spec.name}' runs from {low:g} to {high:g}, so it is no item with at most "
+                f"{MOST_CATEGORIES} categories. If it is an identifier or a score, leave it out; if some "
+                "values mean 'no answer', declare them under missing_codes in an instrument."
+            )
+    start = lowest.min()
+    if start in (0, 1):
+        lowest = np.where(highest - start < MOST_CATEGORIES, start, lowest)
+    return tuple(
+        ItemSpec(spec.name, tuple(range(int(low), int(high) + 1)))
+        for spec, low, high in zip(blank, lowest, highest, strict=True)
+    )
+
+
+def _others(count: int) -> str:
+    return f" (and undeclared values in {count - 1} more)" if count > 1 else ""
+
+
+def _numbers(frame: pd.DataFrame, specs: Sequence[Declared]) -> Floats:
+    columns = _item_columns(frame, [spec.name for spec in specs])
+    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in columns.dtypes.tolist()):
+        return np.array(columns.to_numpy(), dtype=float, order="F")
+    return np.array([_parse(columns.iloc[:, k], spec) for k, spec in enumerate(specs)]).T
+
+
+def _item_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    present = [str(name) for name in frame.columns.tolist()]
+    folded = [name.strip().casefold() for name in present]
+    positions = []
+    for name in names:
+        spellings, wanted = (present, name) if name in present else (folded, name.strip().casefold())
+        if wanted not in spellings:
+            raise DataError(f"The data have no column for item '{name}'. {suggestion(name, present)}")
+        if spellings.count(wanted) > 1:
+            raise DataError(f"The data have more than one column named '{name}'. Rename or remove one.")
+        positions.append(spellings.index(wanted))
+    return frame if positions == list(range(len(present))) else frame.iloc[:, positions]
+
+
+def _parse(column: pd.Series, spec: Declared) -> Floats:
+    positions, distinct = pd.factorize(column)
+    absent = {"", *(str(code).casefold() for code in spec.missing_codes)}
+    numbers = np.full(len(distinct) + 1, np.nan)
+    for k, value in enumerate(distinct):
+        if str(value).strip().casefold() in absent:
+            continue
+        try:
+            numbers[k] = float(value)
+        except (TypeError, ValueError):
+            raise DataError(
+                f"Item '{spec.name}' has the text '{value}' in row {column.index[(positions == k).argmax()]}. "
+                "Answers must be whole numbers. If the column is no item, leave it out; if the text means "
+                "'no answer', declare it under missing_codes."
+            ) from None
+    return numbers[positions]
