@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from psychoval.errors import BankError
+from psychoval.errors import BankError, listing
 from psychoval.irt.bank import Bank, Item
 from psychoval.results import Floats, Ints
 
@@ -13,10 +13,13 @@ from psychoval.results import Floats, Ints
 def convolve(first: Floats, second: Floats) -> Floats:
     """The distribution of a sum of two independent scores; each is (scores from 0, points)."""
     short, long = sorted((first, second), key=len)
-    total = np.zeros((len(short) + len(long) - 1, *long.shape[1:]))
-    for score, probability in enumerate(short):
-        total[score : score + len(long)] += probability * long
-    return total
+    margin = len(short) - 1
+    padded = np.zeros((len(long) + 2 * margin, *long.shape[1:]))
+    padded[margin : margin + len(long)] = long
+    # A view whose k-th slice is the longer one shifted by k: one pass, and no temporary for each score.
+    shape = (len(short), len(long) + margin, *long.shape[1:])
+    shifted = np.ndarray(shape, float, padded, 0, (padded.strides[0], *padded.strides))
+    return np.einsum("ks...,k...->s...", shifted, short[::-1])
 
 
 def item_distribution(item: Item, theta: Floats) -> Floats:
@@ -35,16 +38,21 @@ def conditional_distribution(items: Iterable[Item], theta: Floats) -> Floats:
     return total
 
 
+def require_one_latent_variable(bank: Bank) -> None:
+    if bank.structure not in ("unidimensional", "bifactor"):
+        subscales = f" ({listing(bank.domains)})" if bank.domains else ""
+        raise BankError(
+            f"This bank has {len(bank.factors)} factors, and no single latent variable behind its total. "
+            f"Take one subscale{subscales}, or fit a unidimensional or bifactor model."
+        )
+
+
 def clusters(bank: Bank, theta: ArrayLike) -> Iterator[tuple[list[Item], Floats, Floats]]:
     """Sets of items that are independent given the first factor, each with its specific factor's nodes.
 
     Yields the items, the points (theta x nodes, factors) with the nodes varying fastest, and the weights.
     """
-    if bank.structure not in ("unidimensional", "bifactor"):
-        raise BankError(
-            f"A {bank.structure} bank has no single latent variable behind its total. "
-            "Take one subscale, or fit a unidimensional or bifactor model."
-        )
+    require_one_latent_variable(bank)
     general = np.asarray(theta, dtype=float).ravel()
     slopes = bank.slopes
     factor_of = (slopes != 0) @ np.arange(len(bank.factors))
@@ -67,6 +75,24 @@ def sum_score_distribution(bank: Bank, theta: ArrayLike) -> tuple[Ints, Floats]:
     total = np.ones((1, np.size(theta)))
     for items, points, weights in clusters(bank, theta):
         conditional = conditional_distribution(items, points)
-        total = convolve(total, conditional.reshape(len(conditional), -1, len(weights)) @ weights)
+        by_node = conditional.reshape(len(conditional), np.size(theta), len(weights))
+        total = convolve(total, np.einsum("spn,n->sp", by_node, weights))
     lowest, highest = bank.score_range
     return np.arange(lowest, highest + 1), total
+
+
+def sum_score_moments(bank: Bank, theta: ArrayLike) -> tuple[Floats, Floats]:
+    """The mean and the variance of the total, without its whole distribution."""
+    mean, variance = np.zeros((2, np.size(theta)))
+    for items, points, weights in clusters(bank, theta):
+        centre, spread = np.zeros((2, len(points)))
+        for item in items:
+            levels, probabilities = np.asarray(item.levels, dtype=float), item.probabilities(points)
+            expected = levels @ probabilities
+            centre += expected
+            spread += np.einsum("kp,kp->p", probabilities, np.square(levels[:, None] - expected))
+        centre, spread = centre.reshape(-1, len(weights)), spread.reshape(-1, len(weights))
+        marginal = centre @ weights
+        mean += marginal
+        variance += (spread + np.square(centre - marginal[:, None])) @ weights
+    return mean, variance

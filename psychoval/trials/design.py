@@ -1,0 +1,103 @@
+"""The design of a simulated trial, and the course of the latent variable, psi, in its patients."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from psychoval.data.levels import label
+from psychoval.data.plans import PlanModel
+from psychoval.results import Floats
+
+MOST_VISITS = 100
+
+
+class Varying(PlanModel):
+    """A quantity that is normal over patients."""
+
+    mean: float = 0.0
+    variance: float = Field(0.0, ge=0)
+
+
+class Arm(PlanModel):
+    """The mean drug effects in one arm. Positive values lower psi."""
+
+    offset: float = 0.0
+    """The symptomatic effect: subtracted from psi at every visit after the first."""
+    slowing: float = 0.0
+    """The disease-modifying effect: the share of the slope that is removed."""
+
+
+class Dropout(PlanModel):
+    """Weibull dropout, with the cumulative hazard (ln 2 * t / (scale * exp(-acceleration * t))) ** shape."""
+
+    rate: float | None = Field(None, ge=0, le=0.95)
+    """The share of all patients who miss the last visit. The scale is set to meet it."""
+    scale: float | None = Field(None, gt=0)
+    """In place of a rate: the scale, in the visits' unit of time."""
+    shape: float = Field(2.0, gt=0, le=20)
+    acceleration: float = Field(0.0, ge=0)
+    variance: float = Field(0.0, ge=0, le=25)
+    """Of the log hazard between patients."""
+    severity: float = Field(0.0, ge=-10, le=10)
+    """The log hazard ratio for one baseline SD of what dropout depends on."""
+    depends_on: Literal["last_score", "current_psi"] = "last_score"
+    """The last observed total (missing at random), or psi at the visit missed (not at random)."""
+
+    @model_validator(mode="after")
+    def _one_level(self) -> Self:
+        if (self.rate is None) == (self.scale is None):
+            raise ValueError("give either rate or scale")
+        return self
+
+
+class Design(PlanModel):
+    """psi = baseline + slope * (1 - slowing) * t - offset, where t counts from the first visit."""
+
+    visits: tuple[float, ...] | dict[str, float]
+    """The times of the visits, or their labels and times."""
+    arms: dict[str, Arm] = {"placebo": Arm()}
+    """The first arm is the reference."""
+    n: int | dict[str, int] | None = None
+    """Patients in each arm."""
+    baseline: Varying = Varying(mean=0, variance=1)
+    slope: Varying = Varying()
+    effect_variance: float = Field(0.0, ge=0, le=10)
+    """Of the logarithm of each drug effect between patients. The effect's mean stays as given."""
+    visit_variance: float = Field(0.0, ge=0)
+    """Of psi from visit to visit, about a patient's own line."""
+    specific_stability: float = Field(0.0, ge=0, le=1)
+    """With several factors: the correlation between visits of what psi leaves unexplained in them."""
+    dropout: Dropout | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        times = self.times
+        if not 1 <= len(times) <= MOST_VISITS or not np.isfinite(times).all() or (np.diff(times) <= 0).any():
+            raise ValueError(f"visits must be 1 to {MOST_VISITS} times in rising order")
+        if not self.arms:
+            raise ValueError("arms must name at least one arm")
+        if isinstance(self.n, dict) and set(self.n) != set(self.arms):
+            raise ValueError(f"n must give a number for each of the arms: {', '.join(self.arms)}")
+        if self.n is not None and min(self.sizes) < 1:
+            raise ValueError("n must be at least 1 in every arm")
+        return self
+
+    @property
+    def times(self) -> Floats:
+        return np.array(list(self.visits.values()) if isinstance(self.visits, dict) else self.visits, float)
+
+    @property
+    def elapsed(self) -> Floats:
+        return self.times - self.times[0]
+
+    @property
+    def labels(self) -> list[str]:
+        return [label(visit) for visit in self.visits]
+
+    @property
+    def sizes(self) -> list[int]:
+        """Patients by arm; equal weights of 1 while n is open."""
+        if isinstance(self.n, dict):
+            return [self.n[arm] for arm in self.arms]
+        return [1 if self.n is None else self.n] * len(self.arms)

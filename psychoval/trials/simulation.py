@@ -1,0 +1,148 @@
+"""Item-level trials, simulated from a bank."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from psychoval.errors import PlanError, listing
+from psychoval.irt.bank import Bank
+from psychoval.irt.draws import as_answers, draw_scores
+from psychoval.results import Floats, Ints
+from psychoval.trials.design import Design, Dropout
+
+COLUMNS = ("subject", "arm", "visit", "time", "psi", "score")
+MOST_ANSWERS = 200_000_000
+CALIBRATION_PATIENTS = 10_000
+
+
+@dataclass(frozen=True)
+class _Hazard:
+    """What makes a design's dropout concrete: its level, and the baseline mean and SD of severity."""
+
+    log_level: float
+    centre: float
+    spread: float
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """Keep one for many trials of a design: its dropout is calibrated once."""
+
+    bank: Bank
+    design: Design
+
+    def trial(
+        self, rng: np.random.Generator, sizes: list[int] | None = None, items: bool = True
+    ) -> pd.DataFrame:
+        """A row for each visit attended, by the design's patients or by `sizes` of them in each arm."""
+        design, visits = self.design, len(self.design.times)
+        sizes = sizes or design.sizes
+        self._check(sum(sizes), items)
+        arm = np.repeat(np.arange(len(sizes)), sizes)
+        psi = self.latent(arm, rng)
+        scores = self.item_scores(psi, rng)
+        totals = scores.sum(axis=-1)
+        patient, visit = np.nonzero(np.arange(visits) < self._visits_attended(psi, totals, rng)[:, None])
+        frame = pd.DataFrame(
+            {
+                "subject": patient + 1,
+                "arm": np.array(list(design.arms))[arm[patient]],
+                "visit": np.array(design.labels)[visit],
+                "time": design.times[visit],
+                "psi": psi[patient, visit],
+            }
+        )
+        if items:
+            frame = pd.concat([frame, as_answers(self.bank, scores[patient, visit])], axis=1)
+        return frame.assign(score=totals[patient, visit])
+
+    def latent(self, arm: Ints, rng: np.random.Generator) -> Floats:
+        """(patients, visits): psi, given the position of each patient's arm."""
+        design, elapsed = self.design, self.design.elapsed
+        normal = rng.standard_normal((4, len(arm), 1))
+        baseline = design.baseline.mean + np.sqrt(design.baseline.variance) * normal[0]
+        slope = design.slope.mean + np.sqrt(design.slope.variance) * normal[1]
+        means = np.array([[effects.offset, effects.slowing] for effects in design.arms.values()])[arm].T
+        variance = design.effect_variance
+        offset, slowing = means[..., None] * np.exp(np.sqrt(variance) * normal[2:] - variance / 2)
+        noise = np.sqrt(design.visit_variance) * rng.standard_normal((len(arm), len(elapsed)))
+        return baseline + slope * (1 - slowing) * elapsed - offset * (elapsed > 0) + noise
+
+    def item_scores(self, psi: Floats, rng: np.random.Generator) -> Ints:
+        """(patients, visits, items)."""
+        theta = self._factors(psi, rng).reshape(psi.size, -1)
+        return draw_scores(self.bank, theta, rng).reshape(*psi.shape, -1)
+
+    def _factors(self, psi: Floats, rng: np.random.Generator) -> Floats:
+        """The factors given psi: the general factor or, where there is none, their standardised sum."""
+        correlations = self.bank.correlation_matrix
+        count = len(correlations)
+        if count == 1:
+            return psi
+        weights = np.eye(count)[0] if self.bank.structure == "bifactor" else np.ones(count)
+        loadings = correlations @ weights / np.sqrt(weights @ correlations @ weights)
+        values, vectors = np.linalg.eigh(correlations - np.outer(loadings, loadings))
+        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+        stability = self.design.specific_stability
+        lasting = np.sqrt(stability) * rng.standard_normal((len(psi), 1, count))
+        passing = np.sqrt(1 - stability) * rng.standard_normal((*psi.shape, count))
+        return psi[..., None] * loadings + (lasting + passing) @ root
+
+    def _visits_attended(self, psi: Floats, totals: Ints, rng: np.random.Generator) -> Ints:
+        dropout = self.design.dropout
+        if dropout is None or self.hazard is None:
+            return np.full(len(psi), psi.shape[1])
+        severity = psi if dropout.depends_on == "current_psi" else totals
+        cumulative = self._cumulative_hazard(dropout, self.hazard, severity, rng)
+        return 1 + (cumulative < rng.exponential(size=(len(psi), 1))).sum(axis=1)
+
+    def _cumulative_hazard(
+        self, dropout: Dropout, hazard: _Hazard, severity: Floats | Ints, rng: np.random.Generator
+    ) -> Floats:
+        """(patients, visits after the first)."""
+        elapsed = self.design.elapsed
+        clock = elapsed / elapsed[-1] * np.exp(dropout.acceleration * (elapsed - elapsed[-1]))
+        driver = severity[:, 1:] if dropout.depends_on == "current_psi" else severity[:, :-1]
+        frailty = np.sqrt(dropout.variance) * rng.standard_normal((len(severity), 1))
+        log_ratio = hazard.log_level + frailty + dropout.severity * (driver - hazard.centre) / hazard.spread
+        return np.cumsum(np.diff(clock**dropout.shape) * np.exp(np.minimum(log_ratio, 300)), axis=1)
+
+    @cached_property
+    def hazard(self) -> _Hazard | None:
+        from scipy.optimize import brentq
+
+        design, dropout = self.design, self.design.dropout
+        if dropout is None or dropout.rate == 0 or len(design.times) == 1:
+            return None
+        rng = np.random.default_rng(0)
+        shares = np.divide(design.sizes, sum(design.sizes))
+        severity: Floats | Ints = self.latent(rng.choice(len(shares), CALIBRATION_PATIENTS, p=shares), rng)
+        if dropout.severity and dropout.depends_on == "last_score":
+            severity = self.item_scores(np.asarray(severity, float), rng).sum(axis=-1)
+        baseline = severity[:, 0]
+        centre, spread = float(baseline.mean()), float(baseline.std()) if np.ptp(baseline) else 1.0
+        if dropout.scale is not None:
+            end = design.elapsed[-1]
+            log_clock = np.log(np.log(2) * end / dropout.scale) + dropout.acceleration * end
+            return _Hazard(dropout.shape * log_clock, centre, spread)
+        final = self._cumulative_hazard(dropout, _Hazard(0, centre, spread), severity, rng)[:, -1]
+        level = brentq(lambda x: -np.expm1(-np.exp(x) * final).mean() - dropout.rate, -350, 350)
+        return _Hazard(level, centre, spread)
+
+    def _check(self, patients: int, items: bool) -> None:
+        if items and (taken := set(COLUMNS) & set(self.bank.names)):
+            raise PlanError(f"Rename the items {listing(sorted(taken))}: a simulated trial uses those names.")
+        answers = patients * len(self.design.times) * len(self.bank.items)
+        if answers > MOST_ANSWERS:
+            raise PlanError(
+                f"Patients x visits x items come to {answers:,}; the limit is {MOST_ANSWERS:,}."
+            )
+
+
+def simulate_trial(bank: Bank, design: Design, seed: int | np.random.Generator = 0) -> pd.DataFrame:
+    """A row for each visit attended: subject, arm, visit, time, the true psi, the answers and their total."""
+    if design.n is None:
+        raise PlanError("The design needs n, the number of patients in each arm.")
+    return Simulator(bank, design).trial(np.random.default_rng(seed))
