@@ -1,6 +1,6 @@
 """Item answers: checked against their declared codes and turned into scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,20 +56,20 @@ def read_scores(frame: pd.DataFrame, specs: Sequence[Declared]) -> Floats:
     return scores
 
 
-def infer_specs(frame: pd.DataFrame) -> tuple[ItemSpec, ...]:
+def infer_specs(frame: pd.DataFrame, known: Mapping[str, Declared]) -> list[Declared]:
     """Without an instrument, each column is an item that runs from its lowest to its highest answer.
 
     Items start from 0 or 1 together if any does, so that an unused lowest category shifts no label.
     """
-    blank = [ItemSpec(str(name), ()) for name in frame.columns]
+    blank = [known.get(str(name)) or ItemSpec(str(name), ()) for name in frame.columns.tolist()]
     values = _numbers(frame, blank)
-    if not len(values):
-        raise DataError("The table of items has no rows.")
+    if not values.size:
+        raise DataError("The table of items is empty.")
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
     for spec, low, high in zip(blank, lowest.tolist(), highest.tolist(), strict=True):
         if np.isnan(low):
             raise DataError(f"Item '{spec.name}' has no answers. Leave the column out.")
-        if not high - low < MOST_CATEGORIES:
+        if not spec.codes and not high - low < MOST_CATEGORIES:
             raise DataError(
                 f"Column '{spec.name}' runs from {low:g} to {high:g}, so it is no item with at most "
                 f"{MOST_CATEGORIES} categories. If it is an identifier or a score, leave it out; if some "
@@ -78,10 +78,10 @@ def infer_specs(frame: pd.DataFrame) -> tuple[ItemSpec, ...]:
     start = lowest.min()
     if start in (0, 1):
         lowest = np.where(highest - start < MOST_CATEGORIES, start, lowest)
-    return tuple(
-        ItemSpec(spec.name, tuple(range(int(low), int(high) + 1)))
+    return [
+        spec if spec.codes else ItemSpec(spec.name, tuple(range(int(low), int(high) + 1)))
         for spec, low, high in zip(blank, lowest, highest, strict=True)
-    )
+    ]
 
 
 def _others(count: int) -> str:

@@ -1,0 +1,180 @@
+"""Marginal maximum likelihood for any model: climb on coarse nodes, then confirm on finer ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from psychoval.irt.likelihood.information import EXACT, ROUGH, Detail
+from psychoval.irt.likelihood.marginal import choose_nodes, log_likelihood
+from psychoval.irt.model import Group, Model
+from psychoval.numerics.optimiser import Point, ascend, invert, line_search
+from psychoval.results import Bools, Floats, Ints
+
+RUNAWAY_SLOPE = 10.0  # a loading of 0.986; past it a penalty stops the climb toward infinity
+WALL = 0.5
+GAIN_TOLERANCE = 1e-5
+MOST_ROUNDS = 40
+STEPS_A_ROUND = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    model: Model
+    x: Floats
+    llf: float
+    covariance: Floats
+    stationary: bool  # the gradient is small
+    definite: bool  # the information is positive definite
+    integration_error: float  # how much the log-likelihood moved on finer nodes
+    precise: bool
+
+    @property
+    def runaway(self) -> Bools:
+        """(groups, items)."""
+        return np.array([_excess(group, self.x) > 0 for group in self.model.groups])
+
+
+def _excess(group: Group, x: Floats) -> Floats:
+    """How far each item's free slopes reach past the limit."""
+    free = group.slope_index >= 0
+    return np.sqrt((group.parameters(x)[0] ** 2 * free).sum(axis=1)) - RUNAWAY_SLOPE
+
+
+class Surface:
+    """The penalised log-likelihood on nodes that were chosen at one point."""
+
+    def __init__(self, model: Model, x: Floats, level: int) -> None:
+        self.model, self.centre = model, x
+        self.nodes = [
+            choose_nodes(group.patterns, *_likelihood_parameters(group, x), group.specific, level)
+            for group in model.groups
+        ]
+        self.rotations = model.rotations(x) * np.sqrt(model.nobs / 10)
+
+    def __call__(self, x: Floats, detail: Detail | None = None) -> Point:
+        value, gradient, information = self.penalty(x, detail is not None)
+        for group, nodes in zip(self.model.groups, self.nodes, strict=True):
+            result = log_likelihood(nodes, group.patterns, *_likelihood_parameters(group, x), detail)
+            if result is None:
+                return Point(x, -np.inf, gradient)
+            own_gradient = _widened(group, result.gradient)
+            value += result.value
+            gradient += group.pull_back(x, own_gradient)
+            if result.information is not None:
+                half = group.pull_back(x, _widened(group, result.information))
+                information += group.pull_back(x, _widened(group, half.T)) - group.bending(x, own_gradient)
+        return Point(x, value, gradient, information if detail else None)
+
+    def penalty(self, x: Floats, curved: bool = False) -> tuple[float, Floats, Floats]:
+        """The prior, the wall against runaway slopes, and a spring that holds the rotation."""
+        turn = self.rotations @ (x - self.centre)
+        value, gradient = -0.5 * turn @ turn, -turn @ self.rotations
+        information = self.rotations.T @ self.rotations if curved else np.zeros((0, 0))
+        if self.model.prior:
+            slopes, precision = self.model.free_slopes, self.model.prior**-2
+            value -= 0.5 * precision * x[slopes] @ x[slopes]
+            gradient[slopes] -= precision * x[slopes]
+            if curved:
+                information[slopes, slopes] += precision
+        for own in self._beyond_wall(x):
+            length = np.linalg.norm(x[own])
+            excess, direction = max(length - RUNAWAY_SLOPE, 0), x[own] / length
+            value -= 0.5 * WALL * excess**2
+            gradient[own] -= WALL * excess * direction
+            if curved:
+                across = excess / length
+                block = (1 - across) * np.outer(direction, direction) + across * np.eye(len(own))
+                information[np.ix_(own, own)] += WALL * block
+        return float(value), gradient, information
+
+    def _beyond_wall(self, x: Floats) -> list[Ints]:
+        slopes = x[self.model.free_slopes]
+        if np.abs(slopes).max(initial=0) * self.model.groups[0].factors ** 0.5 < RUNAWAY_SLOPE:
+            return []
+        return [
+            own[own >= 0] for group in self.model.groups for own in group.slope_index[_excess(group, x) > 0]
+        ]
+
+
+def _likelihood_parameters(group: Group, x: Floats) -> tuple[Floats, Floats]:
+    slopes, intercepts = group.standardised(x)
+    return (slopes if group.specific is None else general_and_specific(slopes)), intercepts
+
+
+def general_and_specific(slopes: Floats) -> Floats:
+    return np.column_stack([slopes[:, 0], slopes[:, 1:].sum(axis=1)])
+
+
+def _widened(group: Group, derivatives: Floats) -> Floats:
+    """Bifactor derivatives, from two slopes an item to one on every factor."""
+    if group.specific is None:
+        return derivatives
+    items = len(group.specific)
+    specific = derivatives[items : 2 * items]
+    return np.concatenate([derivatives[:items], *[specific] * (group.factors - 1), derivatives[2 * items :]])
+
+
+def climb(
+    model: Model, x: Floats, level: int, tolerance: float, inverse: Floats | None = None
+) -> tuple[Surface, Point, Floats]:
+    """Rounds of quasi-Newton steps, each on nodes chosen afresh, until a round ends near where it began."""
+    for _ in range(MOST_ROUNDS):
+        surface = Surface(model, x, level)
+        start = surface(x, ROUGH if inverse is None else None)
+        if start.information is not None:
+            inverse = invert(start.information)[0]
+        assert inverse is not None
+        point, inverse = ascend(surface, start, inverse, tolerance, STEPS_A_ROUND)
+        x = point.x
+        finished = point.gain(inverse) < tolerance
+        if np.abs(x - start.x).max() < 0.5 and (finished or point.value - start.value < tolerance):
+            break
+        if not finished:
+            inverse = None
+    assert point is not None
+    return surface, point, inverse if inverse is not None else np.eye(len(x))
+
+
+def estimate(model: Model, starts: list[Floats], level: int = 0) -> Estimate:
+    """The maximum that is highest among those reached from the starts."""
+    tolerance = GAIN_TOLERANCE if len(starts) == 1 else 1e-3
+    climbs = [climb(model, start, level, tolerance) for start in starts]
+    if len(climbs) > 1:
+        climbs.sort(key=lambda end: -Surface(model, end[1].x, level + 1)(end[1].x).value)
+    surface, point, inverse = climbs[0]
+    single = model.groups[0].factors == 1
+    allowed = (0.002 if single else 0.03) * max(1, np.sqrt(model.nobs / 500))
+    finest = level + (6 if single else 3 if model.groups[0].specific is not None else 2)
+    while True:
+        level += 1
+        finer = Surface(model, point.x, level)
+        check = finer(point.x)
+        llf = check.value - finer.penalty(point.x)[0]
+        error = abs(llf - point.value + surface.penalty(point.x)[0])
+        precise = error < allowed and check.gain(inverse) < (1e-4 if single else 2e-3)
+        if precise or level > finest:
+            break
+        surface, point, inverse = climb(model, point.x, level, GAIN_TOLERANCE, inverse)
+    polished, covariance, definite = _polish(surface, point.x)
+    if polished.value - point.value > 1e-3:
+        llf = finer(polished.x).value - finer.penalty(polished.x)[0]
+    stationary = polished.gain(covariance) < 10 * GAIN_TOLERANCE
+    return Estimate(model, polished.x, llf, covariance, stationary, definite, error, precise)
+
+
+def _polish(surface: Surface, x: Floats) -> tuple[Point, Floats, bool]:
+    """Newton steps on the exact information, which also gives the covariance."""
+    for _ in range(8):
+        point = surface(x, EXACT)
+        assert point.information is not None
+        covariance, upward = invert(point.information)
+        if upward is None and point.gain(covariance) < 10 * GAIN_TOLERANCE:
+            break
+        start = point
+        if upward is not None:  # a saddle: leave it along the direction that curves upward
+            start = line_search(surface, point, upward * np.copysign(3, upward @ point.gradient)) or point
+        higher = ascend(surface, start, covariance, GAIN_TOLERANCE, 2 * STEPS_A_ROUND)[0]
+        if higher.value - point.value < GAIN_TOLERANCE:
+            break
+        x = higher.x
+    return point, covariance, upward is None

@@ -1,0 +1,106 @@
+"""Integration on nodes that all patterns share, so that the posterior is one matrix product."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from psychoval.irt.likelihood.information import (
+    Detail,
+    Integral,
+    complete_information,
+    likely_nodes,
+    node_scores,
+    similar_rows,
+    slope_and_intercept_gradient,
+    spread,
+)
+from psychoval.irt.likelihood.patterns import Patterns
+from psychoval.numerics.quadrature import Rule
+from psychoval.results import Floats
+
+
+def exponentiate(logs: Floats) -> Floats:
+    """In place, the exponential relative to the peak along the second axis. Returns the peaks."""
+    peak = logs.max(axis=1, keepdims=True)
+    logs -= peak
+    np.maximum(logs, -50, out=logs)  # subnormal numbers would slow every later product
+    np.exp(logs, out=logs)
+    return peak[:, 0]
+
+
+class NodeTable:
+    """Item curves at shared nodes, and running sums of the posterior over the patterns."""
+
+    def __init__(self, patterns: Patterns, slopes: Floats, intercepts: Floats, rule: Rule) -> None:
+        self.patterns, self.slopes, self.points = patterns, slopes, rule.points
+        logits = rule.points @ slopes[patterns.boundaries.item].T + intercepts
+        normalisers, self.passing = patterns.boundaries.curves(logits)
+        # A boundary that is active in every pattern needs no column of its own.
+        self.varying = patterns.varying
+        shared = np.log(rule.weights) - normalisers @ ~self.varying
+        self.table = np.vstack([shared, -normalisers.T[self.varying], rule.points.T])
+        self.columns = len(self.table) - slopes.shape[1]
+        self.sums = np.zeros((self.columns, len(rule.points)))
+        self.tallied = np.zeros(slopes.T.shape)
+
+    def log_joint(self, rows: slice) -> Floats:
+        """(rows, nodes). The next call of `add` must be for the same rows."""
+        self.tally = self.patterns.tally[rows].astype(float)
+        self.left = np.empty((len(self.tally), len(self.table)))
+        self.left[:, 0] = 1
+        self.left[:, 1 : self.columns] = self.patterns.varying_active[rows]
+        self.left[:, self.columns :] = self.tally @ self.slopes
+        return self.left @ self.table
+
+    def add(self, weighted_posterior: Floats, weighted_means: Floats) -> None:
+        self.sums += self.left[:, : self.columns].T @ weighted_posterior
+        self.tallied += weighted_means.T @ self.tally
+
+    def derivatives(self, with_information: bool) -> tuple[Floats, Floats | None]:
+        """The gradient and the complete information."""
+        exposure = self.sums[self.varying.cumsum() * self.varying].T
+        design = np.column_stack([self.points, np.ones(len(self.points))])
+        boundaries = self.patterns.boundaries
+        gradient = slope_and_intercept_gradient(
+            boundaries, self.tallied, design.T @ (exposure * self.passing)
+        )
+        if not with_information:
+            return gradient, None
+        return gradient, complete_information(boundaries, design, self.passing, exposure)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    rule: Rule
+
+    def integrate(
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
+    ) -> Integral:
+        points = self.rule.points
+        table = NodeTable(patterns, slopes, intercepts, self.rule)
+        powers = np.column_stack([np.ones(len(points)), points, points**2])
+        moments = np.empty((len(patterns.counts), 2, points.shape[1]))
+        value, missing = 0.0, np.zeros(())
+        if detail:
+            sample = patterns.thinned_counts(detail.patterns)
+            theta, passing = points.astype(np.float32), table.passing.astype(np.float32)
+        for rows in patterns.blocks(len(points) + len(table.table)):
+            counts = patterns.counts[rows]
+            posterior = table.log_joint(rows)
+            peak = exponentiate(posterior)
+            sums = posterior @ powers
+            value += counts @ (peak + np.log(sums[:, 0]))
+            moments[rows] = (sums[:, 1:] / sums[:, :1]).reshape(len(counts), 2, -1)
+            if detail:
+                chosen = np.flatnonzero(sample[rows])
+                nodes, weights, sizes = likely_nodes(posterior[chosen], detail.cutoff)
+                for batch, size in similar_rows(sizes, slopes.size + len(intercepts)):
+                    own, members = nodes[batch, :size], chosen[batch] + rows.start
+                    scores = node_scores(
+                        patterns, members, theta.take(own, axis=0), passing.take(own, axis=0)
+                    )
+                    missing = missing + spread(scores, weights[batch, :size], sample[members])[0]
+            posterior *= (counts / sums[:, 0])[:, None]
+            table.add(posterior, counts[:, None] * moments[rows, 0])
+        gradient, complete = table.derivatives(detail is not None)
+        return Integral(value, gradient, None if complete is None else complete - missing, moments)

@@ -1,0 +1,104 @@
+"""The whole marginal log-likelihood, and the choice of nodes that are fine enough for it."""
+
+from typing import Protocol
+
+import numpy as np
+
+from psychoval.irt.likelihood.adaptive import adapt
+from psychoval.irt.likelihood.bifactor import BifactorGrid, Cluster
+from psychoval.irt.likelihood.grid import Grid
+from psychoval.irt.likelihood.information import Detail, Integral
+from psychoval.irt.likelihood.patterns import Patterns
+from psychoval.numerics.quadrature import Rule, hermite, lattice, lattice_size, line, sobol
+from psychoval.results import Floats, Ints
+
+# By number of factors: the spacing of the coarsest grid in posterior SDs, and its radius.
+COARSEST = {1: (1.5, 7.0), 2: (1.7, 5.4), 3: (2.0, 5.0), 4: (2.1, 4.8), 5: (2.1, 4.8), 6: (2.1, 5.0)}
+REFINEMENT = 0.82
+MOST_GRID_CELLS = 3e7  # nodes x boundaries
+
+
+class Nodes(Protocol):
+    def integrate(
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
+    ) -> Integral: ...
+
+
+def log_likelihood(
+    nodes: Nodes, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None = None
+) -> Integral | None:
+    """None if graded intercepts are out of order."""
+    upper = patterns.boundaries.ordered
+    gaps = intercepts[upper] - intercepts[upper + 1]
+    if (gaps <= 0).any():
+        return None
+    result = nodes.integrate(patterns, slopes, intercepts, detail)
+    result.value += patterns.passes @ intercepts
+    result.gradient[slopes.size :] += patterns.passes
+    if len(upper):
+        # An answer between two graded boundaries also has the factor 1 - exp(-gap).
+        between, width = patterns.passes[upper], -np.expm1(-gaps)
+        result.value += between @ np.log(width)
+        push = between * (1 - width) / width
+        upper = upper + slopes.size
+        result.gradient[upper] += push
+        result.gradient[upper + 1] -= push
+        if result.information is not None:
+            for row, column in np.ndindex(2, 2):
+                result.information[upper + row, upper + column] += (1 if row == column else -1) * push / width
+    return result
+
+
+def choose_nodes(
+    patterns: Patterns, slopes: Floats, intercepts: Floats, specific: Ints | None, level: int
+) -> Nodes:
+    """Nodes for the sharpest posterior that these items can give. Each level is finer than the last.
+
+    `specific` gives each item's specific factor in a bifactor model, or 0.
+    """
+    weighted = slopes * np.sqrt(patterns.boundaries.peak_information(intercepts))[:, None]
+    factors = slopes.shape[1]
+    if specific is not None:
+        return _bifactor_nodes(patterns, weighted, specific, level)
+    precision = np.eye(factors) + weighted.T @ weighted
+    if factors in COARSEST and _grid_is_cheaper(patterns, precision, level):
+        return Grid(lattice(precision, *_fineness(factors, level)))
+    return adapt(_adaptive_rule(factors, level), patterns, slopes, intercepts)
+
+
+def _fineness(factors: int, level: int) -> tuple[float, float]:
+    step, radius = COARSEST[factors]
+    return step * REFINEMENT**level, radius + (1.0 if factors == 1 else 0.45) * level
+
+
+def _adaptive_rule(factors: int, level: int) -> Rule:
+    order = max(3, 8 - factors) + level
+    return (
+        hermite(factors, order) if order**factors <= 16_000 and factors < 8 else sobol(factors, 1024 << level)
+    )
+
+
+def _grid_is_cheaper(patterns: Patterns, precision: Floats, level: int) -> bool:
+    factors = len(precision)
+    if factors == 1:
+        return True
+    # Nanoseconds a pattern, compared at one level so that refining seldom changes the kind of node.
+    boundaries = patterns.boundaries
+    shared = lattice_size(precision, *_fineness(factors, 1)) * (3 + 0.1 * patterns.varying.sum())
+    own = len(_adaptive_rule(factors, 1).points) * (40 + 6 * np.minimum(boundaries.counts, 2).sum())
+    cells = lattice_size(precision, *_fineness(factors, level)) * len(boundaries.item)
+    return shared < 3 * own and cells < MOST_GRID_CELLS
+
+
+def _bifactor_nodes(patterns: Patterns, weighted: Floats, specific: Ints, level: int) -> BifactorGrid:
+    step, radius = _fineness(2, level)
+
+    def along(slopes: Floats, reach: float) -> Rule:
+        return line(step / np.sqrt(1 + slopes @ slopes), reach)
+
+    clusters = []
+    for factor in np.unique(specific).tolist():
+        items = specific == factor
+        rule = along(weighted[items, 1], radius - 0.6) if factor else Rule(np.zeros((1, 1)), np.ones(1))
+        clusters.append(Cluster(factor, items, patterns.select(items), rule))
+    return BifactorGrid(along(weighted[:, 0], radius), clusters)

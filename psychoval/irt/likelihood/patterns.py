@@ -1,0 +1,142 @@
+"""Response patterns, in the form that makes the likelihood a matrix product.
+
+For both families the log-likelihood of a pattern at theta is
+
+    tally @ slopes @ theta - active @ normalisers(theta) + terms free of theta.
+
+A graded answer passes the boundary below it and fails the one above, so two boundaries are active.
+For a partial credit answer all of the item's boundaries are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from psychoval.results import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Boundaries:
+    """The boundaries between categories of all items, in a row."""
+
+    counts: Ints  # by item
+    partial_credit: Bools  # by item
+
+    @cached_property
+    def item(self) -> Ints:
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    @cached_property
+    def first(self) -> Ints:
+        return self.counts.cumsum() - self.counts
+
+    @cached_property
+    def category_above(self) -> Ints:
+        return np.arange(len(self.item)) - self.first[self.item] + 1
+
+    @cached_property
+    def membership(self) -> Floats:
+        """(boundaries, items)."""
+        return np.eye(len(self.counts), dtype=np.float32)[self.item]
+
+    @cached_property
+    def ordered(self) -> Ints:
+        """The graded boundaries whose intercept must exceed the next one's."""
+        return np.flatnonzero(
+            (self.category_above < self.counts[self.item]) & ~self.partial_credit[self.item]
+        )
+
+    @cached_property
+    def coupled(self) -> list[Ints]:
+        """The boundaries (items, steps) of the partial credit items, by their number of steps."""
+        sizes = np.where(self.partial_credit, self.counts, 0)
+        return [self.first[sizes == size, None] + np.arange(size) for size in set(sizes.tolist()) - {0}]
+
+    def curves(self, logits: Floats) -> tuple[Floats, Floats]:
+        """From logits (..., boundaries): the normalisers, and the probability of passing each boundary."""
+        passing = np.minimum(logits, 600 if logits.dtype == float else 80)
+        np.exp(passing, out=passing)
+        normalisers = passing + 1
+        passing /= normalisers
+        np.log(normalisers, out=normalisers)
+        for steps in self.coupled:
+            scores = logits[..., steps].cumsum(axis=-1)
+            peak = np.maximum(scores.max(axis=-1, keepdims=True), 0)
+            tails = np.exp(scores - peak)[..., ::-1].cumsum(axis=-1)[..., ::-1]
+            total = tails[..., :1] + np.exp(-peak)
+            passing[..., steps] = tails / total
+            normalisers[..., steps] = (peak + np.log(total)) / steps.shape[1]
+        return normalisers, passing
+
+    def peak_information(self, intercepts: Floats) -> Floats:
+        """By item, about the most information that it has anywhere at a slope of one."""
+        peak = np.where(self.counts == 1, 0.25, 0.32)
+        for steps in self.coupled:
+            passing = self.curves(intercepts + np.linspace(-8, 8, 33)[:, None])[1][:, steps]
+            variance = passing @ (2 * np.arange(steps.shape[1]) + 1) - passing.sum(axis=-1) ** 2
+            peak[self.item[steps[:, 0]]] = np.maximum(variance.max(axis=0), 0.25)
+        return peak
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    boundaries: Boundaries
+    counts: Floats  # (patterns,)
+    tally: Ints  # (patterns, items)
+    active: Ints  # (patterns, boundaries)
+    passes: Floats  # (boundaries,): how many answers pass it and count toward its intercept
+
+    @classmethod
+    def of(cls, categories: Ints, counts: Floats, boundaries: Boundaries) -> "Patterns":
+        """From categories (patterns, items), where -1 is missing."""
+        steps = boundaries.partial_credit
+        tally = np.maximum(np.where(steps, categories, categories > 0), 0)
+        distance = categories.take(boundaries.item, axis=1) - boundaries.category_above.astype(np.int8)
+        passed = distance == 0
+        active = passed | (distance == -1)
+        if steps.any():
+            wide = steps[boundaries.item]
+            passed[:, wide] = distance[:, wide] >= 0
+            active[:, wide] = distance[:, wide] >= -boundaries.category_above[wide]
+        return cls(boundaries, counts, tally, active.view(np.int8), np.einsum("n,nb->b", counts, passed))
+
+    @cached_property
+    def varying(self) -> Bools:
+        """The boundaries that are not active in every pattern."""
+        return (self.active != 1).any(axis=0)
+
+    @cached_property
+    def varying_active(self) -> Ints:
+        return self.active if self.varying.all() else self.active.compress(self.varying, axis=1)
+
+    def select(self, items: Bools) -> "Patterns":
+        kept = items[self.boundaries.item]
+        return replace(
+            self,
+            boundaries=Boundaries(self.boundaries.counts[items], self.boundaries.partial_credit[items]),
+            tally=self.tally.compress(items, axis=1),
+            active=self.active.compress(kept, axis=1),
+            passes=self.passes[kept],
+        )
+
+    def blocks(self, width: int, least: int = 48) -> Iterator[slice]:
+        """Runs of rows whose working arrays, `width` numbers a row, stay in the processor's cache."""
+        size = max(least, 100_000 // width)
+        return (slice(start, start + size) for start in range(0, len(self.counts), size))
+
+    def thinned_counts(self, size: int) -> Floats:
+        """Counts for a systematic sample of about `size` patterns that stands for all."""
+        if len(self.counts) <= 2 * size:
+            return self.counts
+        stride = self.counts.sum() / size
+        return np.diff(np.round(self.counts.cumsum() / stride), prepend=0) * stride
+
+
+def collapse(categories: Ints) -> tuple[Ints, Floats, Ints]:
+    """The distinct rows in a fixed order, how often each occurs, and which one each row is."""
+    rows = np.ascontiguousarray(categories, dtype=np.int8)
+    keys = rows.view(np.dtype((np.void, rows.shape[1]))).ravel()
+    _, first, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    return rows[first], counts.astype(float), inverse

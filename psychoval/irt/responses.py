@@ -1,0 +1,170 @@
+"""Answers made ready for a model: the categories that it will have, and the distinct patterns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.answers import Declared, infer_specs, read_scores
+from psychoval.errors import DataError, ModelError, PlanError, listing, suggestion
+from psychoval.irt.bank import Bank, Item, ItemModel
+from psychoval.irt.likelihood.patterns import Boundaries, Patterns, collapse
+from psychoval.results import Floats, Ints
+
+if TYPE_CHECKING:
+    from psychoval.data.instrument import Instrument
+
+MOST_ITEMS = 400
+MOST_BOUNDARIES = 4000
+MODEL_NAMES: dict[str, ItemModel] = {"graded": "graded", "2pl": "graded", "gpcm": "gpcm"}
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """`items` have their levels but no estimates yet. `categories` is (rows, modelled items); -1 is missing."""
+
+    items: tuple[Item, ...]
+    categories: Ints
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def modelled(self) -> tuple[Item, ...]:
+        return tuple(item for item in self.items if item.intercepts)
+
+    @property
+    def names(self) -> list[str]:
+        return [item.name for item in self.modelled]
+
+    @cached_property
+    def boundaries(self) -> Boundaries:
+        counts = np.array([len(item.intercepts) for item in self.modelled])
+        return Boundaries(counts, np.array([item.model == "gpcm" for item in self.modelled]) & (counts > 1))
+
+    @cached_property
+    def distinct(self) -> tuple[Ints, Floats]:
+        """The patterns with at least one answer, and their counts."""
+        return collapse(self.categories[self.categories.max(axis=1) >= 0])[:2]
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        return Patterns.of(*self.distinct, self.boundaries)
+
+    def with_estimates(self, slopes: Floats, intercepts: Floats) -> tuple[Item, ...]:
+        rows, values = iter(slopes.tolist()), iter(intercepts.tolist())
+        return tuple(
+            replace(item, slopes=tuple(next(rows)), intercepts=tuple(next(values) for _ in item.intercepts))
+            if item.intercepts
+            else replace(item, slopes=(0.0,) * slopes.shape[1])
+            for item in self.items
+        )
+
+
+def prepare(
+    frame: pd.DataFrame,
+    instrument: "Instrument | None" = None,
+    model: str | Mapping[str, str] = "graded",
+    known: Bank | None = None,
+    groups: Ints | None = None,
+) -> Responses:
+    """Give each item a category for every score that was seen (in every group), unless it is `known`."""
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(
+            f"The items must be a pandas DataFrame, one column an item, not a {type(frame).__name__}."
+        )
+    given = {item.name: item for item in known.items} if known else {}
+    declared: Sequence[Declared] = instrument.item_specs() if instrument else infer_specs(frame, given)
+    specs = [given.get(spec.name, spec) for spec in declared]
+    scores = read_scores(frame, specs)
+    models = _item_models(model, [spec.name for spec in specs])
+    answered = ~np.isnan(scores)
+    items, notes = [], []
+    for spec, column, seen in zip(specs, scores.T, answered.T, strict=True):
+        if spec.name in given:
+            items.append(given[spec.name])
+            continue
+        levels = _seen_levels(spec, column[seen], None if groups is None else groups[seen])
+        falling = tuple(-float(k) for k in range(len(levels) - 1))
+        items.append(
+            Item(
+                spec.name,
+                (0.0,),
+                falling,
+                spec.codes,
+                levels,
+                models[spec.name],
+                spec.reversed,
+                spec.missing_codes,
+            )
+        )
+        if len(levels) < len(spec.codes) or len(levels) == 1:
+            notes.append(_merging_note(items[-1], groups is not None))
+    _check_size(items)
+    responses = responses_for(items, scores)
+    if empty := int((responses.categories.max(axis=1) < 0).sum()):
+        notes.append(f"{empty} of {len(scores)} rows have no answer to any modelled item and were left out.")
+    return replace(responses, notes=tuple(notes))
+
+
+def responses_for(items: Sequence[Item], scores: Floats) -> Responses:
+    """Scores (rows, items) under the items' own merging rule."""
+    columns = [
+        item.categories_of(column).astype(np.int8)
+        for item, column in zip(items, scores.T, strict=True)
+        if item.intercepts
+    ]
+    return Responses(tuple(items), np.array(columns).T)
+
+
+def _item_models(model: str | Mapping[str, str], names: list[str]) -> dict[str, ItemModel]:
+    chosen = (
+        dict.fromkeys(names, model)
+        if isinstance(model, str)
+        else dict.fromkeys(names, "graded") | dict(model)
+    )
+    for name, family in chosen.items():
+        if name not in names:
+            raise PlanError(f"A model is given for '{name}', which is no item. {suggestion(name, names)}")
+        if family.lower() not in MODEL_NAMES:
+            raise PlanError(f"The item model '{family}' is unknown. {suggestion(family, MODEL_NAMES)}")
+    return {name: MODEL_NAMES[family.lower()] for name, family in chosen.items()}
+
+
+def _seen_levels(spec: Declared, scores: Floats, groups: Ints | None) -> tuple[int, ...]:
+    if not len(scores):
+        raise ModelError(f"Item '{spec.name}' has no answers in these rows, so it can't be calibrated.")
+    offsets = (scores - spec.codes[0]).astype(int)
+    if groups is None:
+        seen = np.bincount(offsets) > 0
+    else:
+        table = np.zeros((groups.max() + 1, offsets.max() + 1), dtype=bool)
+        table[groups, offsets] = True
+        seen = table[table.any(axis=1)].all(axis=0)
+    return tuple((seen.nonzero()[0] + spec.codes[0]).tolist()) or (int(scores.min()),)
+
+
+def _merging_note(item: Item, grouped: bool) -> str:
+    where = " in at least one group" if grouped else ""
+    if not item.intercepts:
+        return f"{item.name} does not vary{where}: it is left out of the model and kept in the total."
+    answer = dict(zip(item.codes, item.codes[::-1] if item.reversed else item.codes, strict=True))
+    unused = [score for score in item.codes if score not in item.levels]
+    targets = np.take(item.levels, item.categories_of(np.array(unused, dtype=float))).tolist()
+    merges = [f"{answer[score]} with {answer[target]}" for score, target in zip(unused, targets, strict=True)]
+    return (
+        f"{item.name}: nobody{where} chose category {listing(answer[score] for score in unused)}, so the model "
+        f"merges {listing(merges)}{' in every group' if grouped else ''}. Sum scores keep the declared codes."
+    )
+
+
+def _check_size(items: list[Item]) -> None:
+    boundaries = sum(len(item.intercepts) for item in items)
+    if not boundaries:
+        raise ModelError("No item has more than one observed category, so there is nothing to fit.")
+    if len(items) > MOST_ITEMS or boundaries > MOST_BOUNDARIES:
+        raise ModelError(
+            f"A model takes at most {MOST_ITEMS} items and {MOST_BOUNDARIES} thresholds; this one has "
+            f"{len(items)} and {boundaries}. Fit its subscales one at a time."
+        )
