@@ -33,8 +33,8 @@ class Column:
     """How to print one column of a table.
 
     `format` is "text", "count", "p" (a p-value), "status" (met, not met, not evaluable), "percent"
-    (a share from 0 to 1), or a number of decimals. `interval` names two more columns, which print
-    after the value in brackets.
+    (a share from 0 to 1), "result" (text that a table shell leaves blank), or a number of decimals.
+    `interval` names two more columns, which print after the value in brackets.
     """
 
     key: str
@@ -54,6 +54,7 @@ class Table:
     finding: str = ""
     population: str = ""  # population, visit and N
     footnotes: Sequence[str] = ()
+    printed: pd.DataFrame | None = None  # the rows to print, if not all
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,171 @@
+"""From a grid of text, as a CSV file or a sheet has it, to named and typed columns."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from psychoval.data.levels import fold
+from psychoval.errors import DataError, listing
+from psychoval.results import Floats, Ints
+
+HEAD_ROWS = 200  # the header, and a sample of the rows, lie within these
+NO_VALUE = ["", ".", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"]
+
+_GAP = "[ '\u00a0\u202f\u2019]"
+_NUMBER = (
+    r"^[-+\x{{2212}}]?((\d+|[1-9]\d{{0,2}}(({group}|{gap})\d{{3}})+)({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?$"
+)
+_PATTERNS = {
+    ".": _NUMBER.format(mark=r"\.", group=",", gap=_GAP),
+    ",": _NUMBER.format(mark=",", group=r"\.", gap=_GAP),
+}
+_IDENTIFIER = r"^(0\d+|\d{16,})$"
+
+
+class TextColumn:
+    """A column held as its distinct texts and a code for each row, so that each text is examined once."""
+
+    def __init__(self, texts: Any) -> None:
+        encoded = pc.dictionary_encode(pc.fill_null(texts, ""))
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        self.codes: Ints = encoded.indices.to_numpy()
+        self.texts = pc.utf8_trim(encoded.dictionary, " \t\r\n\u00a0\u200b\ufeff")
+        self.void = pc.is_in(pc.utf8_lower(self.texts), pa.array(NO_VALUE))
+        self.values = self.texts.filter(pc.invert(self.void))
+        self.marks = [mark for mark in _PATTERNS if self._all_match(_PATTERNS[mark])]
+
+    @classmethod
+    def of(cls, values: pd.Series) -> "TextColumn":
+        return cls(pa.array(values.astype("string"), pa.string()))
+
+    def _all_match(self, pattern: str) -> bool:
+        # The first few settle most columns of text.
+        parts = (self.values[:20], self.values)
+        return all(pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py() for part in parts)
+
+    def _any_match(self, pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(self.values, pattern)).as_py())
+
+    def looks_like_identifiers(self) -> bool:
+        return self._any_match(_IDENTIFIER)
+
+    def numbers(self, file_mark: str | None) -> Floats | None:
+        """None if some text is no number, or if nothing tells whether 1,234 is above or below a thousand."""
+        if not self.marks:
+            return None
+        mark = self.marks[0] if len(self.marks) == 1 else file_mark
+        if mark is None and self._any_match(","):
+            return None
+        texts = pc.if_else(self.void, None, self.texts)
+        texts = pc.replace_substring_regex(texts, rf"{_GAP}|^\+|" + (r"\." if mark == "," else ","), "")
+        texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "\u2212", "-")
+        return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)[self.codes]
+
+    def first_non_number(self) -> int:
+        """The position of a row to blame when `numbers` gives None."""
+        unfit = [
+            ~np.asarray(pc.or_(pc.match_substring_regex(self.texts, p), self.void))
+            for p in _PATTERNS.values()
+        ]
+        blamed = unfit[0] & unfit[1]
+        blamed = blamed if blamed.any() else np.asarray(pc.match_substring(self.texts, ","))
+        return int(blamed[self.codes].argmax())
+
+    def text(self, blanks: Collection[str] = ()) -> Any:
+        blank = pc.is_in(self.texts, pa.array(["", *blanks]))
+        return pc.if_else(blank, None, self.texts).take(self.codes).to_pandas().array
+
+
+def type_columns(columns: dict[str, TextColumn], as_text: Collection[str], mark: str | None) -> pd.DataFrame:
+    """Numbers where a whole column is numbers. `mark` is the decimal mark to assume if no column shows it."""
+    kept = {fold(name) for name in as_text}
+    numeric = {
+        name: column
+        for name, column in columns.items()
+        if column.marks and fold(name) not in kept and not column.looks_like_identifiers()
+    }
+    shown = {column.marks[0] for column in numeric.values() if len(column.marks) == 1}
+    mark = shown.pop() if len(shown) == 1 else mark
+    # 'NA' may be North America. It is a blank in text only if the file's numbers use it as one.
+    blanks = {text for column in numeric.values() for text in column.texts.filter(column.void).to_pylist()}
+    typed = {}
+    for name, column in columns.items():
+        values = column.numbers(mark) if name in numeric else None
+        typed[name] = column.text(blanks) if values is None else _whole_if_possible(values)
+    frame = pd.DataFrame(typed, copy=False)
+    frame.attrs["decimal_mark"] = mark
+    return frame
+
+
+def _whole_if_possible(values: Floats) -> Floats | Ints:
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    return whole if (whole == values).all() else values
+
+
+def _header_position(filled: np.ndarray) -> int:
+    """Titles are narrower than the rows of the table; the header is the first row that is not."""
+    counts = filled.sum(axis=1)
+    spans = np.where(counts > 0, filled.shape[1] - filled[:, ::-1].argmax(axis=1), 0)
+    rows = counts > min(1, counts.max() - 1)
+    wide = (spans >= np.quantile(spans[rows], 0.5, method="higher")) & (counts > np.median(counts[rows]) / 2)
+    return int(wide.argmax())
+
+
+def _end_of_rows(counts: Ints, width: int) -> int:
+    """Where the table ends: lines of one cell below an empty row are footnotes."""
+    last_full = int(np.flatnonzero(counts > 1)[-1]) if width > 2 else len(counts)
+    gaps = np.flatnonzero(counts[last_full:] == 0)
+    return last_full + int(gaps[0]) if len(gaps) else len(counts)
+
+
+def _names(header: Sequence[str], source: object) -> list[str]:
+    names = [" ".join(name.split()) or f"column {position + 1}" for position, name in enumerate(header)]
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise DataError(
+            f"In {source}, more than one column is headed {listing(repeated)}. "
+            "Give each column its own name, in one row above the data."
+        )
+    return names
+
+
+def table_from_cells(
+    cells: pa.Table, source: object, as_text: Collection[str], mark: str | None = None, strict: bool = False
+) -> pd.DataFrame:
+    """The table in a grid, indexed by row number. `strict` refuses cells to the right of the header."""
+    filled = np.zeros((cells.num_rows, cells.num_columns), dtype=bool, order="F")
+    for position, column in enumerate(cells.columns):
+        filled[:, position] = pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+    counts = filled.sum(axis=1)
+    if not counts.any():
+        raise DataError(f"{source} is empty.")
+    first = int(np.flatnonzero(counts)[0])
+    top = first + _header_position(filled[first : first + HEAD_ROWS])
+    header = [column[top].as_py().strip() for column in cells.columns]
+    named = np.flatnonzero(filled[top])
+    rows = np.arange(top + 1, max(_end_of_rows(counts, len(named)), top + 1))
+    rows = rows[counts[rows] > 0]
+    headings = [pc.equal(cells.column(int(p)), cells.column(int(p))[top]).to_numpy() for p in named[:3]]
+    rows = rows[~np.all(headings, axis=0)[rows]]  # the header again, where files were pasted together
+    if not len(rows):
+        raise DataError(f"{source} has a header and no rows of data.")
+    if strict and (beyond := rows[filled[rows, named[-1] + 1 :].any(axis=1)]).size:
+        raise DataError(
+            f"{source}, row {beyond[0] + 1} has more cells than the header in row {top + 1}. "
+            "Put quotes round a value that holds the separator, or give the extra column a name."
+        )
+    unbroken = rows[-1] - rows[0] + 1 == len(rows)
+    body = cells.slice(rows[0], len(rows)) if unbroken else cells.take(rows)
+    columns = {
+        name: TextColumn(body.column(position))
+        for position, name in enumerate(_names(header, source))
+        if filled[top, position] or filled[rows, position].any()
+    }
+    frame = type_columns(columns, as_text, mark)
+    frame.index = pd.Index(rows + 1)
+    return frame

@@ -1,0 +1,106 @@
+"""CSV and its relatives."""
+
+import csv
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from clevercsv import Detector
+
+from psychoval.data.cells import HEAD_ROWS, table_from_cells
+from psychoval.data.text import read_text
+from psychoval.errors import DataError
+
+MAX_COLUMNS = 20_000
+DELIMITERS = ",;\t|"
+
+
+def read_delimited(path: Path, as_text: Collection[str]) -> pd.DataFrame:
+    text = read_text(path)
+    delimiter = _delimiter(_head(text))
+    if delimiter is None:  # one column, or columns lined up with spaces as NONMEM allows
+        delimiter = "\t"
+        if len({len(line.split()) for line in _head(text)[-20:]}) == 1:
+            text = re.sub(r"(?<=\S) +(?=\S)", delimiter, text)
+    if f'{delimiter} "' in text[:100_000]:  # typed by hand, with a space after each separator
+        text = text.replace(f'{delimiter} "', f'{delimiter}"')
+    try:
+        cells = _cells(text, delimiter, path)
+    except (pa.ArrowInvalid, csv.Error):
+        raise DataError(f"{path} can't be read as a table. Look for a quote that is never closed.") from None
+    del text
+    return table_from_cells(cells, path, as_text, mark="," if delimiter == ";" else None, strict=True)
+
+
+def _head(text: str) -> list[str]:
+    lines = text[:2_000_000].splitlines()[:HEAD_ROWS]
+    return [line for line in lines if line.strip()]
+
+
+def _delimiter(lines: Sequence[str]) -> str | None:
+    rows = [line for line in lines[:40] if any(mark in line for mark in DELIMITERS)]
+    present = [mark for mark in DELIMITERS if sum(mark in line for line in rows) > len(rows) / 2]
+    if len(present) < 2:
+        return present[0] if present else None
+    dialect = Detector().detect("\n".join(rows), delimiters=present)
+    return dialect.delimiter if dialect and dialect.delimiter else present[-1]
+
+
+def _cells(text: str, delimiter: str, path: Path) -> pa.Table:
+    """Every row of the file, as text of one width."""
+    widths = [len(row) for row in csv.reader(_head(text), delimiter=delimiter)]
+    if not widths:
+        raise DataError(f"{path} is empty.")
+    if max(widths) > MAX_COLUMNS:
+        raise DataError(f"{path} has {max(widths):,} columns; the limit is {MAX_COLUMNS:,}.")
+    names = [str(position) for position in range(int(np.bincount(widths).argmax()))]
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number - 1] = row.text
+        return "skip"
+
+    cells = pyarrow.csv.read_csv(
+        pa.BufferReader(text.encode()),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    cells = _with_ragged_rows(cells, ragged, delimiter) if ragged else cells
+    if '"' in text:
+        _refuse_open_quote(cells, delimiter, len(names), path)
+    return cells
+
+
+def _with_ragged_rows(cells: pa.Table, ragged: dict[int, str], delimiter: str) -> pa.Table:
+    """Put titles and short or long rows back in their places, padded with empty cells."""
+    rows = [next(csv.reader([line], delimiter=delimiter))[:MAX_COLUMNS] for line in ragged.values()]
+    total = cells.num_rows + len(rows)
+    order = np.argsort(np.r_[np.delete(np.arange(total), list(ragged)), list(ragged)])
+    columns = {}
+    for position in range(max(cells.num_columns, *map(len, rows))):
+        even = (
+            cells.column(position).chunks if position < cells.num_columns else [pa.repeat("", cells.num_rows)]
+        )
+        extra = pa.array([row[position] if position < len(row) else "" for row in rows])
+        columns[str(position)] = pa.chunked_array([*even, extra]).take(order)
+    return pa.table(columns)
+
+
+def _refuse_open_quote(cells: pa.Table, delimiter: str, width: int, path: Path) -> None:
+    """A stray quote makes one cell of all the rows up to the next quote."""
+    for column in cells.columns:
+        for position in np.flatnonzero(pc.match_substring(column, "\n").to_numpy()):
+            if column[position].as_py().count(delimiter) >= max(width - 1, 3):
+                raise DataError(f"{path}, row {position + 1}: a quote is opened and not closed. Remove it.")

@@ -1,0 +1,224 @@
+"""The questionnaire: its items, their categories, and how they are scored."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from psychoval.data.answers import ItemSpec, read_scores
+from psychoval.data.levels import fold, level_key
+from psychoval.data.plans import AlsoWritten, Direction, Level, Many, PlanModel
+from psychoval.errors import PlanError, listing, suggestion
+from psychoval.results import Floats
+
+TOTAL = "total"
+MAX_ITEMS = 1000
+MAX_CATEGORIES = 101
+_SPAN = r"\s*(-?\d+)\s*(?:-|–|\.\.|to)\s*(-?\d+)\s*"
+
+
+def _spelled_out(codes: Any) -> Any:
+    if isinstance(codes, list) and len(codes) == 1:
+        codes = codes[0]
+    if isinstance(codes, str) and (span := re.fullmatch(_SPAN, codes)):
+        return range(int(span[1]), int(span[2]) + 1)[: MAX_CATEGORIES + 1]
+    return codes
+
+
+def _ascending(codes: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(codes)) < max(len(codes), 2):
+        raise ValueError("give two or more different codes, as [0, 1, 2] or 0-2")
+    if len(codes) > MAX_CATEGORIES:
+        raise ValueError(f"an item can have at most {MAX_CATEGORIES} categories")
+    return tuple(sorted(codes))
+
+
+Categories = Annotated[
+    tuple[int, ...],
+    BeforeValidator(_spelled_out),
+    AfterValidator(_ascending),
+    AlsoWritten({"type": "string", "pattern": f"^{_SPAN}$"}),
+]
+
+
+class Scoring(PlanModel):
+    """How item scores make a score."""
+
+    method: Literal["sum", "mean", "linear"] = "sum"
+    """`linear` maps the lowest and highest possible sums to the two ends of `range`."""
+    range: tuple[float, float] | None = None
+    """For `linear`: the scores of the lowest and the highest sum, such as [0, 100] or [100, 0]."""
+    max_missing: int = Field(0, ge=0)
+    """The most items that may be unanswered. The sum is then prorated; with more there is no score."""
+    min_answered: float | None = Field(None, gt=0, le=1)
+    """In place of `max_missing`: the least share of the items that must be answered, such as 0.5."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.method == "linear") != (self.range is not None):
+            raise ValueError("'method: linear' and 'range' go together")
+        if self.range and self.range[0] == self.range[1]:
+            raise ValueError("the two ends of 'range' must differ")
+        if self.max_missing and self.min_answered:
+            raise ValueError("give 'max_missing' or 'min_answered', not both")
+        return self
+
+    @property
+    def descends(self) -> bool:
+        """Whether the score falls as the item scores rise."""
+        return self.range is not None and self.range[0] > self.range[1]
+
+    def describe(self) -> str:
+        method = f"the {self.method} of the item scores"
+        if self.range:
+            method = (
+                f"the sum of the item scores, rescaled to run from {self.range[0]:g} to {self.range[1]:g}"
+            )
+        if self.min_answered:
+            return f"{method}, prorated if at least {100 * self.min_answered:g}% of the items are answered"
+        if self.max_missing:
+            return f"{method}, prorated if no more than {self.max_missing} of them are missing"
+        return f"{method}, if every item is answered"
+
+    def apply(self, scores: Floats, lowest: Floats, highest: Floats) -> Floats:
+        """Prorating gives unanswered items the share of their range that the answered items reached."""
+        items = scores.shape[1]
+        answered = ~np.isnan(scores)
+        needed = np.ceil(self.min_answered * items - 1e-9) if self.min_answered else items - self.max_missing
+        possible = np.where(answered.sum(axis=1) >= max(needed, 1), answered @ (highest - lowest), np.nan)
+        reached = np.nansum(scores, axis=1) - answered @ lowest
+        if self.range:
+            return self.range[0] + reached * (self.range[1] - self.range[0]) / possible
+        total = lowest.sum() + reached * (highest - lowest).sum() / possible
+        return total / items if self.method == "mean" else total
+
+
+class Instrument(PlanModel):
+    """A questionnaire. Categories are declared, never inferred from the answers."""
+
+    name: str = "The instrument"
+    items: tuple[str, ...] = Field(min_length=1, max_length=MAX_ITEMS)
+    """The item columns, or the item codes of a file with one row an item."""
+    categories: Categories | None = None
+    """The codes that an answer can have, as [0, 1, 2] or 0-2."""
+    item_categories: dict[str, Categories] = {}
+    """Categories of the items that differ."""
+    labels: dict[str, int] = {}
+    """The code of each answer that the data give in words."""
+    item_labels: dict[str, dict[str, int]] = {}
+    """Labels of the items that differ."""
+    missing: Many[Level] = ()
+    """Values that mean no answer, in every item."""
+    item_missing: dict[str, Many[Level]] = {}
+    """More such values, by item."""
+    non_integer: Literal["stop", "missing", "round"] = "stop"
+    """What becomes of an item value such as 2.5. Halves round away from zero."""
+    reversed: Many[str] = ()
+    """Items whose highest code scores lowest."""
+    keyed_as_meant: Many[str] = ()
+    """Items that run against the rest and are meant to."""
+    domains: dict[str, list[str]] = {}
+    """The items of each domain. Each domain gets a score."""
+    higher_is: Direction | None = None
+    """What a higher score means for the patient."""
+    scoring: Scoring = Scoring()
+    """The rule for the total, and for each domain that has none of its own."""
+    domain_scoring: dict[str, Scoring] = {}
+    """Rules of the domains that differ."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _refuse_repeats("items", self.items)
+        for key in ("item_categories", "item_labels", "item_missing", "reversed", "keyed_as_meant"):
+            _refuse_strangers(key, getattr(self, key), self.items, "items")
+        _refuse_strangers("domain_scoring", self.domain_scoring, self.domains, "domains")
+        _refuse_repeats(
+            "the names of the total, the domains and the items", [TOTAL, *self.domains, *self.items]
+        )
+        for domain, members in self.domains.items():
+            if not members:
+                raise ValueError(f"the domain '{domain}' has no items")
+            _refuse_strangers(f"the domain '{domain}'", members, self.items, "items")
+            _refuse_repeats(f"the domain '{domain}'", members)
+        if len({self.scoring_of(score).descends for score in self.score_names}) > 1:
+            raise ValueError("every score's 'range' must run the same way, since 'higher_is' holds for all")
+        for item in self.items:
+            self._check_codes(item)
+        return self
+
+    def _check_codes(self, item: str) -> None:
+        codes = self.codes_of(item)
+        if not codes:
+            raise ValueError(f"'{item}' has no categories. Give 'categories', such as 0-4")
+        absent = {level_key(code) for code in self.missing_of(item)}
+        if both := [code for code in codes if str(code) in absent]:
+            raise ValueError(
+                f"{both[0]} is both a category and a missing code of '{item}'. "
+                "Use 'item_missing' for a code that is missing in some items only"
+            )
+
+    def codes_of(self, item: str) -> tuple[int, ...]:
+        return self.item_categories.get(item) or self.categories or ()
+
+    def missing_of(self, item: str) -> tuple[float | str, ...]:
+        return self.missing + self.item_missing.get(item, ())
+
+    def labels_of(self, item: str) -> dict[str, int]:
+        return self.item_labels.get(item, self.labels)
+
+    def item_specs(self) -> list[ItemSpec]:
+        return [
+            ItemSpec(item, self.codes_of(item), item in self.reversed, self.missing_of(item))
+            for item in self.items
+        ]
+
+    @property
+    def score_names(self) -> list[str]:
+        return [TOTAL, *self.domains]
+
+    def items_of(self, score: str = TOTAL) -> list[str]:
+        if score not in self.score_names:
+            raise PlanError(f"There is no score '{score}'. {suggestion(score, self.score_names)}")
+        return list(self.domains.get(score, self.items))
+
+    def scoring_of(self, score: str = TOTAL) -> Scoring:
+        return self.domain_scoring.get(score, self.scoring)
+
+    def _ends(self, score: str) -> Floats:
+        """(2, items): the lowest and the highest code."""
+        codes = [self.codes_of(item) for item in self.items_of(score)]
+        return np.array([[each[0] for each in codes], [each[-1] for each in codes]], dtype=float)
+
+    def score_range(self, score: str = TOTAL) -> tuple[float, float]:
+        ends = self._ends(score)
+        extremes = self.scoring_of(score).apply(ends, *ends)
+        return float(extremes.min()), float(extremes.max())
+
+    def item_scores(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """Checked item scores, with reversed items turned round."""
+        scores = read_scores(answers, self.item_specs())
+        return pd.DataFrame(scores, index=answers.index, columns=list(self.items), copy=False)
+
+    def score(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """The total and each domain's score; NaN where too few items are answered."""
+        items = self.item_scores(answers)
+        scores = {
+            name: self.scoring_of(name).apply(items[self.items_of(name)].to_numpy(), *self._ends(name))
+            for name in self.score_names
+        }
+        return pd.DataFrame(scores, index=answers.index)
+
+
+def _refuse_repeats(where: str, names: Iterable[str]) -> None:
+    if repeated := [name for name, times in Counter(map(fold, names)).items() if times > 1]:
+        raise ValueError(f"{listing(repeated)} stands twice in {where}")
+
+
+def _refuse_strangers(where: str, names: Iterable[str], known: Iterable[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{where} names '{name}', which is not in '{kind}'. {suggestion(name, known)}")

@@ -1,0 +1,61 @@
+"""Matching what a plan says to what a file holds, whatever the letter case, spacing or number format."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from psychoval.errors import DataError, listing, suggestion
+
+_NUMBER = re.compile(r"[-+]?(\d{1,15}(\.\d*)?|\.\d+)")
+
+
+def label(value: Any) -> str:
+    """A value as text; 3.0 reads 3."""
+    return f"{value:.15g}" if isinstance(value, float | np.floating) else str(value).strip()
+
+
+def fold(name: Any) -> str:
+    return " ".join(label(name).casefold().split())
+
+
+def level_key(value: Any) -> str:
+    """Equal for two ways to write one value: 3, 3.0 and '03', or 'Week 2' and 'WEEK  2'."""
+    text = fold(value)
+    return label(float(text) + 0.0) if _NUMBER.fullmatch(text) else text
+
+
+def by_level(
+    values: pd.Series, convert: Callable[[Any], Any], missing: Any = None, dtype: Any = object
+) -> Any:
+    """An array with `convert` of each value, called once for each distinct one."""
+    codes, levels = pd.factorize(values)
+    return np.array([*map(convert, levels.tolist()), missing], dtype=dtype)[codes]
+
+
+def matches(values: pd.Series, levels: Iterable[Any]) -> pd.Series:
+    """Which values are among the levels. The level '' matches a missing value."""
+    wanted = {level_key(level) for level in levels}
+    found = by_level(values, lambda value: level_key(value) in wanted, "" in wanted, bool)
+    return pd.Series(found, index=values.index)
+
+
+def columns_like(frame: pd.DataFrame, name: str) -> list[Any]:
+    """The column with exactly this name, or else those that differ only in case and spacing."""
+    if name in frame.columns:
+        return [name]
+    wanted = fold(name)
+    return [column for column in frame.columns if fold(column) == wanted]
+
+
+def find_column(frame: pd.DataFrame, name: str, where: object = "the data") -> Any:
+    found = columns_like(frame, name)
+    if not found:
+        raise DataError(f"There is no column '{name}' in {where}. {suggestion(name, frame.columns)}")
+    if len(found) > 1:
+        raise DataError(
+            f"'{name}' could be any of the columns {listing(found)} in {where}. Spell it exactly."
+        )
+    return found[0]

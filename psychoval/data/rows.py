@@ -1,0 +1,133 @@
+"""The rows of one file on their way into a study, with an account of each one that is left out."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.levels import by_level, columns_like, find_column, label, level_key, matches
+from psychoval.data.source import Source
+from psychoval.data.tables import read_rows, tidy_frame
+from psychoval.data.values import one_spelling
+from psychoval.data.visits import visit_positions
+from psychoval.errors import DataError, listing
+
+ONLY_VISIT = "Baseline"
+
+
+class Rows:
+    """`table` is what remains of the file; `keys` has each row's subject and visit. Both go by row number."""
+
+    def __init__(self, plan: Source, given: Path | pd.DataFrame, main: Source) -> None:
+        self.plan = plan
+        subject = plan.column_of("subject") or main.column_of("subject")
+        as_text = [subject] if subject else []
+        if isinstance(given, pd.DataFrame):
+            self.source: object = "the data"
+            self.table = tidy_frame(given, self.source, as_text)
+        else:
+            self.source = given
+            self.table = read_rows(given, plan.sheet, as_text)
+        attributes, self.table.attrs = self.table.attrs, {}
+        self.notes: list[str] = list(attributes.get("notes", ()))
+        self.decimal_mark = attributes.get("decimal_mark")
+        if plan.layout == "nonmem":  # its header may start with a comment mark
+            self.table = self.table.rename(columns=lambda name: name.lstrip("#@ "))
+        self.read = len(self.table)
+        self.left_out: Counter[str] = Counter()
+        self.subject_column = self.find(subject) if subject else None
+        visit = None if plan.diary else plan.column_of("visit")
+        if visit is None and not (plan.diary or plan.wide_visits) and self.has(main.column_of("visit")):
+            visit = main.column_of("visit")
+        self.visit_column = self.find(visit) if visit else None
+        self.keys = pd.DataFrame(index=self.table.index)
+
+    @property
+    def has_visits(self) -> bool:
+        return bool(self.visit_column or self.plan.diary or self.plan.wide_visits)
+
+    def has(self, name: str | None) -> bool:
+        return name is not None and bool(columns_like(self.table, name))
+
+    def find(self, name: str) -> str:
+        return find_column(self.table, name, self.source)
+
+    def file_name_of(self, name: str) -> str:
+        renamed = self.plan.columns.get(name, name)
+        return renamed if isinstance(renamed, str) else name
+
+    def leave_out(self, unwanted: Any, reason: str) -> None:
+        kept = ~np.asarray(unwanted, dtype=bool)
+        if not kept.any():
+            raise DataError(
+                f"No row of {self.source} is left to analyse. The last were left out as: {reason}."
+            )
+        if not kept.all():
+            self.left_out[reason] += int((~kept).sum())
+            self.table, self.keys = self.table[kept], self.keys[kept]
+
+    def leave_out_unobserved(self) -> None:
+        if self.has("DTYPE"):
+            kinds = self.table[self.find("DTYPE")]
+            named = listing(sorted(map(label, kinds.dropna().unique())))
+            if self.plan.imputed == "leave_out":
+                self.leave_out(kinds.notna(), f"imputed or derived (DTYPE {named})")
+            elif named:
+                self.notes.append(f"Imputed or derived rows (DTYPE {named}) are kept, as the plan asks.")
+        if self.plan.layout == "nonmem":
+            for flag in filter(self.has, ("MDV", "EVID")):
+                self.leave_out(
+                    ~matches(self.table[self.find(flag)], [0, ""]), f"no observation ({flag} is not 0)"
+                )
+
+    def apply_filter(self, name: str, levels: Sequence[Any], keep: bool) -> None:
+        column = self.find(self.file_name_of(name))
+        unwanted = matches(self.table[column], levels) != keep
+        self.leave_out(unwanted, filter_reason(name, levels, keep, column == self.subject_column))
+
+    def identify_subjects(self) -> None:
+        values = self.table[self.subject_column] if self.subject_column else self.table.index.to_series()
+        if self.visit_column and self.subject_column:
+            self.leave_out(values.isna() & self.table[self.visit_column].isna(), "no subject and no visit")
+            values = self.table[self.subject_column]
+        if values.isna().any():
+            raise DataError(
+                f"{self.source}, row {values.isna().idxmax()} has no subject in '{self.subject_column}'. "
+                "Fill it in or remove the row."
+            )
+        if pd.api.types.is_float_dtype(values):
+            values = pd.Series(by_level(values, label), values.index)
+        self.keys["subject"] = values.astype(str)
+
+    def visit_labels(self) -> pd.Series:
+        """Each row's visit under the plan's name for it."""
+        if self.visit_column is None:
+            return pd.Series(ONLY_VISIT, self.table.index)
+        values = self.table[self.visit_column]
+        names = {level_key(old): new for old, new in self.plan.visit_names.items()}
+        labels = by_level(values, lambda value: names.get(level_key(value), label(value)))
+        return one_spelling(pd.Series(labels, values.index))
+
+    def visit_numbers(self) -> pd.Series | None:
+        """CDISC files number their visits: AVISITN beside AVISIT, VISITNUM beside VISIT."""
+        names = [f"{self.visit_column}{ending}" for ending in ("N", "NUM")]
+        return next((self.table[self.find(name)] for name in names if self.has(name)), None)
+
+    def place_visits(self, labels: pd.Series, visits: Sequence[str]) -> None:
+        self.keys["visit"] = visit_positions(labels, visits)
+        self.leave_out(labels.isna(), "no visit")
+        others = labels[self.keys.index[self.keys["visit"] < 0]].unique()
+        self.leave_out(self.keys["visit"] < 0, f"another visit ({listing(sorted(others), 12)})")
+
+    def accounting(self) -> Mapping[str, int]:
+        left_out = {f"Left out: {reason}": n for reason, n in self.left_out.items() if n}
+        return {"Read": self.read, **left_out, "Used": self.read - self.left_out.total()}
+
+
+def filter_reason(name: str, levels: Sequence[Any], keep: bool, identifies: bool = False) -> str:
+    if identifies:
+        return "a subject whom the plan leaves out"
+    return f"{name} is {'not ' if keep else ''}{' or '.join(label(level) or 'blank' for level in levels)}"

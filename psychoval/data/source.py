@@ -1,0 +1,138 @@
+"""The `data` section of a plan: which files, and how their rows become subjects and visits."""
+
+from itertools import chain
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from psychoval.data.plans import AlsoWritten, Level, Many, PlanModel, PlanPath
+
+MAIN = "main"  # the name of the first file, beside those of the joined ones
+EVERY_COLUMN = "*"
+LAYOUTS = {
+    "sdtm": {"subject": "USUBJID", "visit": "VISIT", "item": "QSTESTCD", "value": "QSSTRESN"},
+    "adam": {"subject": "USUBJID", "visit": "AVISIT", "item": "PARAMCD", "value": "AVAL"},
+    "nonmem": {"subject": "ID", "visit": "TIME", "item": "ITEM", "value": "DV"},
+}
+
+
+def _by_column(missing: Any) -> Any:
+    return missing if isinstance(missing, dict) else {EVERY_COLUMN: missing}
+
+
+class Repeats(PlanModel):
+    """Which of several records of one subject and visit (and item) is used."""
+
+    keep: Literal["first", "last"]
+    by: Many[str] = ()
+    """Columns of numbers or ISO dates that order the records. Without them, the order of the file."""
+
+
+class Diary(PlanModel):
+    """One row a day, averaged into weeks."""
+
+    day: str
+    """The column of study days."""
+    weeks: dict[str, tuple[int, int]] = Field(min_length=1)
+    """The first and last day of each visit's week, in time order: {Baseline: [-7, -1], Week 4: [22, 28]}."""
+    min_days: int = Field(4, ge=1)
+    """The fewest days with a score that give a weekly score."""
+    average: Many[str] = ()
+    """Other daily columns to average by the same rule."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        previous = None
+        for week, (first, last) in self.weeks.items():
+            if last - first + 1 < self.min_days:
+                raise ValueError(f"'{week}' spans fewer days than 'min_days'")
+            if previous is not None and first <= previous:
+                raise ValueError(f"'{week}' starts before the week above it ends")
+            previous = last
+        return self
+
+
+class Source(PlanModel):
+    """One file."""
+
+    file: PlanPath | None = None
+    """Relative to the plan. It may be left to --data."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    layout: Literal["sdtm", "adam", "nonmem"] | None = None
+    """Fills in subject, visit, item and value with the standard's names."""
+    subject: str | None = None
+    """The column that identifies a patient. Without it each row is a patient."""
+    visit: str | None = None
+    """The column of visit names or times."""
+    item: str | None = None
+    """With one row an item: the column of item codes."""
+    value: str | None = None
+    """With one row an item: the column of answers."""
+    visit_names: dict[str, str] = {}
+    """The name to use for a visit that the file calls otherwise: {V1: Baseline}."""
+    patterns: dict[str, Many[str]] = {}
+    """With one row a patient: each visit's column names, with {} for the rest: {Baseline: "pre_{}"}."""
+    columns: dict[str, str | dict[str, str]] = {}
+    """The file's name for a column of the plan; with one row a patient, one for each visit."""
+    where: dict[str, Many[Level]] = {}
+    """Keep the rows with one of these values in each column. '' stands for a blank."""
+    exclude: dict[str, Many[Level]] = {}
+    """Leave out the rows with any of these values."""
+    imputed: Literal["leave_out", "keep"] = "leave_out"
+    """What becomes of rows that have a DTYPE."""
+    repeats: Repeats | None = None
+    """Without a rule, a repeated record stops the run."""
+    diary: Diary | None = None
+    missing: Annotated[
+        dict[str, Many[Level]],
+        BeforeValidator(_by_column),
+        AlsoWritten({"type": ["array", "number", "string"]}),
+    ] = {}
+    """Values that mean missing, by column. A list holds for every column."""
+    labels: dict[str, dict[str, Level]] = {}
+    """By column, the code of each value that the file gives in words."""
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if (self.column_of("item") is None) != (self.column_of("value") is None):
+            raise ValueError("'item' and 'value' go together")
+        if self.wide_visits and (self.column_of("visit") or self.item or self.diary):
+            raise ValueError(
+                "columns by visit mean one row a patient: leave out visit, item, layout and diary"
+            )
+        if self.diary and self.visit:
+            raise ValueError("a diary's visits come from its 'weeks': leave out 'visit'")
+        if unfit := [p for patterns in self.patterns.values() for p in patterns if p.count("{}") != 1]:
+            raise ValueError(f"the pattern '{unfit[0]}' needs {{}} once, where the rest of the name goes")
+        return self
+
+    def column_of(self, role: Literal["subject", "visit", "item", "value"]) -> str | None:
+        return getattr(self, role) or LAYOUTS.get(self.layout or "", {}).get(role)
+
+    @property
+    def wide_visits(self) -> list[str]:
+        """The visits that have columns of their own."""
+        by_visit = [names for names in self.columns.values() if isinstance(names, dict)]
+        return list(dict.fromkeys(chain(self.patterns, *by_visit)))
+
+
+class DataPlan(Source):
+    """The questionnaire's file, and any that are joined to it."""
+
+    visits: Many[str] = ()
+    """The visits to use, in time order. By default all, if their names tell their order."""
+    join: dict[str, Source] = {}
+    """More files by name, matched on subject and, if they have visits, on visit."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if MAIN in self.join:
+            raise ValueError(f"'{MAIN}' is the name of the first file; give the joined file another")
+        if self.column_of("subject") is None and (self.join or self.visit or self.item or self.diary):
+            raise ValueError("name the 'subject' column, which tells whose each row is")
+        return self
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return {MAIN: self, **self.join}

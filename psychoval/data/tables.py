@@ -1,0 +1,121 @@
+"""Tables from the files that users have."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from psychoval.data.cells import TextColumn, table_from_cells, type_columns
+from psychoval.data.delimited import read_delimited
+from psychoval.data.levels import fold, label
+from psychoval.data.text import check_file
+from psychoval.errors import DataError, listing, suggestion
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+STATISTICAL = {".xpt": "xport", ".sas7bdat": "sas7bdat", ".sav": "sav", ".zsav": "sav", ".dta": "dta"}
+PARQUET = (".parquet", ".pq")
+
+
+def read_table(path: str | Path, sheet: str | None = None) -> pd.DataFrame:
+    """Read CSV or TSV (also gzipped), Excel, SAS, SPSS, Stata or Parquet.
+
+    Columns of numbers become numeric; identifiers such as 0001 stay text. `attrs["notes"]` says what was
+    blanked or chosen on the way.
+    """
+    return read_rows(Path(path), sheet).reset_index(drop=True)
+
+
+def read_rows(path: Path, sheet: str | None = None, as_text: Collection[str] = ()) -> pd.DataFrame:
+    """The table, indexed by the row numbers that the user sees in the file."""
+    check_file(path)
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS:
+        frame = _read_workbook(path, sheet, as_text)
+    elif suffix in STATISTICAL:
+        frame = _read_statistical(path, STATISTICAL[suffix], as_text)
+    elif suffix in PARQUET:
+        frame = _read_parquet(path, as_text)
+    else:
+        frame = read_delimited(path, as_text)
+    frame.attrs.setdefault("notes", [])
+    return frame
+
+
+def tidy_frame(frame: pd.DataFrame, source: object, as_text: Collection[str] = ()) -> pd.DataFrame:
+    """A copy of a typed table, with its text treated as that of a CSV file is."""
+    if frame.empty:
+        raise DataError(f"{source} has no rows of data.")
+    frame = frame.rename(columns=lambda name: " ".join(str(name).split())).reset_index(drop=True)
+    if frame.columns.has_duplicates:
+        raise DataError(
+            f"In {source}, more than one column is named {frame.columns[frame.columns.duplicated()][0]}."
+        )
+    words = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
+    typed = type_columns({name: TextColumn.of(frame[name]) for name in words}, as_text, None)
+    frame[words] = typed
+    frame.index += 1
+    return frame
+
+
+def _unreadable(path: Path, kind: str, cause: Exception) -> DataError:
+    return DataError(f"{path} can't be read as {kind} ({cause}). Check that its ending fits its format.")
+
+
+def _read_parquet(path: Path, as_text: Collection[str]) -> pd.DataFrame:
+    try:
+        frame = pd.read_parquet(path)
+    except (pa.ArrowException, OSError) as cause:
+        raise _unreadable(path, "Parquet", cause) from None
+    return tidy_frame(frame.reset_index() if any(frame.index.names) else frame, path, as_text)
+
+
+def _read_statistical(path: Path, kind: str, as_text: Collection[str]) -> pd.DataFrame:
+    import pyreadstat
+
+    options = {"user_missing": True} if kind == "sav" else {}
+    try:
+        frame, about = getattr(pyreadstat, f"read_{kind}")(path, **options)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeDecodeError) as cause:
+        raise _unreadable(path, f"a {path.suffix} file", cause) from None
+    blanked = {}
+    for name, ranges in about.missing_ranges.items():
+        declared = pd.concat([frame[name].between(span["lo"], span["hi"]) for span in ranges], axis=1).any(
+            axis=1
+        )
+        frame[name] = frame[name].mask(declared)
+        blanked[name] = int(declared.sum())
+    frame = tidy_frame(frame, path, as_text)
+    if total := sum(blanked.values()):
+        by_column = listing((f"{name} {n}" for name, n in blanked.items() if n), 20)
+        frame.attrs["notes"] = [
+            f"{total:,} values that the file declares missing were read so ({by_column})."
+        ]
+    return frame
+
+
+def _read_workbook(path: Path, sheet: str | None, as_text: Collection[str]) -> pd.DataFrame:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(str(path)) as book:
+            names = [name for name in book.sheet_names if sheet is None or fold(name) == fold(sheet)]
+            if not names:
+                raise DataError(f"{path} has no sheet '{sheet}'. {suggestion(sheet, book.sheet_names)}")
+            grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    except (CalamineError, OSError) as cause:
+        raise _unreadable(path, "a workbook", cause) from None
+    chosen = max(grids, key=lambda name: sum(map(len, grids[name])))
+    columns = zip(*grids[chosen], strict=True)
+    cells = pa.table({str(k): pa.array(map(label, column), pa.string()) for k, column in enumerate(columns)})
+    frame = table_from_cells(cells, path, as_text)
+    others = [name for name in grids if name != chosen and grids[name]]
+    headings = set(map(fold, frame.columns))
+    for name in others:
+        if any(len(headings & set(map(fold, row))) > len(headings) / 2 for row in grids[name][:20]):
+            raise DataError(
+                f"The sheets '{chosen}' and '{name}' of {path} both hold such data. Name one with 'sheet'."
+            )
+    if others:
+        frame.attrs["notes"] = [f"The sheet '{chosen}' was read, and not {listing(others)}."]
+    return frame

@@ -1,0 +1,126 @@
+"""From a column as the file has it to the values that are analysed."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.cells import TextColumn
+from psychoval.data.levels import by_level, label, level_key, matches
+from psychoval.errors import DataError, listing
+
+
+@dataclass(frozen=True)
+class ValueRule:
+    """What the plan says about one column. Only an item has `codes`."""
+
+    name: str
+    missing: tuple[Any, ...] = ()
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    numeric: bool = False
+    codes: tuple[int, ...] = ()
+    non_integer: str = "stop"
+
+    @property
+    def remedy(self) -> str:
+        if self.codes:
+            return "If it means no answer, list it under 'instrument: missing' (or 'item_missing')"
+        return f"If it means missing, list it under 'data: missing: {self.name}'"
+
+
+@dataclass
+class Changes:
+    """How many values of each column were changed, by kind of change."""
+
+    missing_codes: Counter[str] = field(default_factory=Counter)
+    rounded: Counter[str] = field(default_factory=Counter)
+    blanked: Counter[str] = field(default_factory=Counter)
+
+    def notes(self) -> list[str]:
+        kinds = {
+            "Values read as missing because they are declared missing codes": self.missing_codes,
+            "Non-integer item values that were rounded": self.rounded,
+            "Non-integer item values that were made missing": self.blanked,
+        }
+        return [
+            f"{kind}: {counts.total():,} ({listing((f'{name} {n:,}' for name, n in (+counts).items()), 15)})."
+            for kind, counts in kinds.items()
+            if counts.total()
+        ]
+
+
+def one_spelling(values: pd.Series) -> pd.Series:
+    """Text that differs only in case or spacing takes its commonest spelling."""
+    spellings: dict[str, Any] = {}
+    counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    for value in counts.index:
+        spellings.setdefault(level_key(value), value)
+    if len(spellings) == len(counts):
+        return values
+    return pd.Series(by_level(values, lambda value: spellings[level_key(value)]), values.index)
+
+
+def clean_values(
+    values: pd.Series, rule: ValueRule, changes: Changes, source: object, decimal_mark: str | None
+) -> pd.Series:
+    """`values` is indexed by row number, which messages quote."""
+    if rule.missing and (absent := matches(values, rule.missing)).any():
+        changes.missing_codes[rule.name] += int(absent.sum())
+        values = values.mask(absent)
+    if rule.labels:
+        codes = {level_key(text): code for text, code in rule.labels.items()}
+        coded = by_level(values, lambda value: label(codes.get(level_key(value), value)))
+        values = pd.Series(coded, values.index)
+    if not pd.api.types.is_numeric_dtype(values):
+        values = _from_text(values, rule, source, decimal_mark)
+    elif rule.numeric and np.isinf(values).any():
+        raise _refusal(values, np.isinf(values), rule, source, f"is not finite. {rule.remedy}")
+    return _item_codes(values.astype(float), rule, changes, source) if rule.codes else values
+
+
+def _from_text(values: pd.Series, rule: ValueRule, source: object, decimal_mark: str | None) -> pd.Series:
+    column = TextColumn.of(values)
+    numbers = column.numbers(decimal_mark)
+    if numbers is not None and (rule.numeric or not column.looks_like_identifiers()):
+        return pd.Series(numbers, values.index)
+    if not rule.numeric:
+        return one_spelling(values)
+    value = values.iloc[column.first_non_number()]
+    if column.marks or TextColumn.of(pd.Series([value])).marks:
+        problem = "could be read as two different numbers. Save the file with one decimal mark and no other"
+    else:
+        problem = f"is not a number. {rule.remedy}; if it is an answer in words, give its code under 'labels'"
+    raise _refusal(values, values == value, rule, source, problem)
+
+
+def _item_codes(values: pd.Series, rule: ValueRule, changes: Changes, source: object) -> pd.Series:
+    numbers = values.to_numpy()
+    if (np.isin(numbers, rule.codes) | np.isnan(numbers)).all():
+        return values
+    whole = np.sign(values) * np.floor(values.abs() + 0.5) + 0.0
+    between = (values - whole).abs() > 1e-9
+    if rule.non_integer == "stop" and between.any():
+        remedy = "Say what becomes of such values with 'instrument: non_integer' (missing or round)"
+        raise _refusal(values, between, rule, source, f"is not a whole number. {remedy}")
+    if rule.non_integer == "missing":
+        whole = whole.mask(between)
+    (changes.blanked if rule.non_integer == "missing" else changes.rounded)[rule.name] += int(between.sum())
+    if (undeclared := whole.notna() & ~whole.isin(rule.codes)).any():
+        problem = f"is not one of its categories ({listing(rule.codes, 13)}). {rule.remedy}"
+        raise _refusal(
+            values, undeclared, rule, source, f"{problem}; if it is an answer, correct 'categories'"
+        )
+    return whole
+
+
+def _refusal(values: pd.Series, wrong: pd.Series, rule: ValueRule, source: object, problem: str) -> DataError:
+    found = values[wrong.fillna(False).astype(bool)]
+    more = f" ({len(found):,} rows have such values)" if len(found) > 1 else ""
+    kind = "item" if rule.codes else "column"
+    return DataError(
+        f"{source}, row {found.index[0]}{more}: "
+        f"the value {label(found.iloc[0])} of {kind} '{rule.name}' {problem}."
+    )
