@@ -1,0 +1,72 @@
+"""The `psychoval` command. Each subcommand is the function `command` of the module with its name."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+
+from psychoval import __version__
+from psychoval.errors import PsychovalError
+from psychoval.progress import show_progress
+
+COMMANDS = ("demo", "init", "validate", "score", "link", "model", "simulate", "reproduce", "qualify")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"psychoval {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Validate a patient questionnaire, model its total score over time and plan trials."""
+
+
+def _for_users(command: Callable[..., None]) -> Callable[..., None]:
+    """With progress, and with a message in place of a traceback for what the user can put right."""
+
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            with show_progress():
+                return command(**arguments)
+        except (PsychovalError, OSError) as error:
+            message = str(error)
+        except MemoryError:
+            message = "This machine has too little free memory for these data."
+        typer.echo(f"Error: {message}", err=True)
+        raise typer.Exit(1)
+
+    return guarded
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and give its exit code."""
+    app = typer.Typer(
+        callback=_top,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,  # they would print patients' data
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in COMMANDS:
+        if find_spec(f"psychoval.cli.{name}"):
+            app.command(name)(_for_users(import_module(f"psychoval.cli.{name}").command))
+    try:
+        app([str(argument) for argument in arguments], prog_name="psychoval")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

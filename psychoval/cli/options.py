@@ -1,0 +1,42 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+PlanFile = Annotated[Path, typer.Argument(metavar="PLAN", help="The plan, a YAML file.", show_default=False)]
+Data = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data",
+        metavar="[NAME=]FILE",
+        help="Use this file in place of the plan's first file, or of the one called NAME. May be repeated.",
+    ),
+]
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+Formats = Annotated[
+    str, typer.Option("--format", metavar="LIST", help="Formats of the report: any of html,docx,rtf,pdf.")
+]
+Shells = Annotated[
+    bool, typer.Option("--shells", help="Write the empty tables for an analysis plan. No data are read.")
+]
+
+
+def data_files(given: list[str] | None) -> dict[str, Path]:
+    from psychoval.data.source import MAIN
+
+    files: dict[str, Path] = {}
+    for entry in given or ():
+        name, equals, file = entry.partition("=")
+        if not equals or Path(entry).exists():
+            name, file = MAIN, entry
+        if name in files:
+            raise typer.BadParameter(f"two files are given for '{name}'. Use NAME=FILE.", param_hint="--data")
+        files[name] = Path(file).expanduser()
+    return files
+
+
+def announce_folder(folder: Path) -> None:
+    reports = [path for path in sorted(folder.glob("report.*")) if len(path.suffixes) == 1]
+    typer.echo(f"Wrote {', '.join(map(str, reports)) or folder}")

@@ -1,0 +1,163 @@
+"""The output folder of a run: the report, its numbers unrounded, and the record of how they were made."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from psychoval.data.plans import FORMAT_VERSION, check_version
+from psychoval.errors import PlanError, listing, suggestion
+from psychoval.jobs.folder import replace_files
+from psychoval.progress import announce
+from psychoval.report.document import Document
+from psychoval.report.shells import as_shells
+from psychoval.report.writers.pages import lay_out
+from psychoval.results import plain
+from psychoval.study.record import Input, Record
+
+FORMATS = ("html", "docx", "rtf", "pdf")
+RECORD, RESULTS, PLAN_COPY = "record.json", "results.json", "plan.yaml"
+SCREEN_DPI, PRINT_DPI = 200, 300
+_FORMULA = re.compile(r"(?![-+]?[\d.]*([eE][-+]?\d+)?\Z)(\s*[-=+@]|[\t\r])")
+
+
+class Destination:
+    """Made before any work, so that a wrong folder or format is refused at once."""
+
+    def __init__(self, out: str | Path, formats: str | Iterable[str] = "html", shells: bool = False) -> None:
+        self.folder, self.formats, self.shells = Path(out), _formats(formats), shells
+        self._earlier_record()
+
+    def _earlier_record(self) -> dict[str, Any]:
+        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
+        if not nearest.is_dir():
+            raise PlanError(f"{nearest} is a file. Give --out a folder.")
+        if not os.access(nearest, os.W_OK):
+            raise PlanError(f"You may not write in {nearest}. Choose another --out.")
+        if record := read_record(self.folder):
+            if self.shells and not record.get("shells"):
+                raise PlanError(
+                    f"{self.folder} holds results, which shells would replace. Choose another --out."
+                )
+            return record
+        if others := sorted(path.name for path in self.folder.glob("[!.]*")):
+            raise PlanError(
+                f"{self.folder} holds files that psychoval did not write ({listing(others, 3)}). "
+                "Give --out a new or empty folder."
+            )
+        return {}
+
+    def write(
+        self,
+        document: Document,
+        results: Any,
+        record: Record,
+        files: Mapping[str, str | bytes | pd.DataFrame] | None = None,
+    ) -> Path:
+        earlier = self._earlier_record()
+        if earlier.get("command", record.command) != record.command:
+            raise PlanError(
+                f"{self.folder} holds the results of `psychoval {earlier['command']}`. Choose another --out."
+            )
+        announce("Writing the report")
+        dpi = SCREEN_DPI if self.formats == ["html"] else PRINT_DPI
+        pages = lay_out(as_shells(document) if self.shells else document, dpi)
+        content: dict[str, Any] = {
+            f"report.{kind}": import_module(f"psychoval.report.writers.{kind}").write(pages)
+            for kind in self.formats
+        }
+        if record.plan:
+            content[PLAN_COPY] = record.plan_content
+        if not self.shells:
+            numbers = plain(results)
+            numbers = numbers if isinstance(numbers, dict) else {"results": numbers}
+            content[RESULTS] = _json({"version": FORMAT_VERSION, "command": record.command} | numbers)
+            content |= pages.frames | dict(files or {})
+            content |= {
+                figure.file: figure.picture.png for figure in pages.exhibits("figure") if figure.picture
+            }
+        new = {name: _bytes(entry) for name, entry in content.items()}
+        new[RECORD] = _bytes(_json(self._stored(record, new)))
+        ours = earlier.get("files", {})
+        if earlier:
+            ours[RECORD] = Input.of(self.folder / RECORD).sha256
+        inputs = {source.path for source in (record.plan, *record.inputs.values()) if source and source.path}
+        try:
+            replace_files(self.folder, new, ours, inputs)
+        except OSError as cause:
+            raise PlanError(
+                f"{self.folder} can't be written, and is as it was ({cause}). "
+                "If a file in it is open in another program, close it."
+            ) from None
+        return self.folder
+
+    def _stored(self, record: Record, written: Mapping[str, bytes]) -> dict[str, Any]:
+        def stored(source: Input) -> dict[str, Any]:
+            # The relative path holds when a project moves whole; the other, when the folder moves alone.
+            folder, paths = self.folder.resolve(), [source.path] if source.path else []
+            relative = [Path(os.path.relpath(path, folder)) for path in paths if path.drive == folder.drive]
+            return {"paths": [path.as_posix() for path in relative + paths], "sha256": source.sha256}
+
+        return {
+            "version": FORMAT_VERSION,
+            "command": record.command,
+            "shells": self.shells,
+            "plan": record.plan and stored(record.plan),
+            "inputs": {name: stored(source) for name, source in record.inputs.items()},
+            "options": record.options,
+            "seeds": record.seeds,
+            "versions": record.versions,
+            "convergence": () if self.shells else record.convergence,
+            "files": {name: hashlib.sha256(content).hexdigest() for name, content in written.items()},
+        }
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """None if psychoval did not write this folder."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (OSError, ValueError):
+        return None
+    if not (isinstance(record, dict) and "command" in record and "psychoval" in record.get("versions", ())):
+        return None
+    check_version(record, folder / RECORD)
+    return record
+
+
+def _formats(given: str | Iterable[str]) -> list[str]:
+    names = re.findall(r"\w+", (given if isinstance(given, str) else ",".join(given)).lower())
+    for name in names or [""]:
+        if name not in FORMATS:
+            raise PlanError(f"There is no report format '{name}'. {suggestion(name, FORMATS)}")
+    if "pdf" in names and not find_spec("typst"):
+        raise PlanError("PDF needs an extra: pip install 'psychoval[pdf]'.")
+    return list(dict.fromkeys(names))
+
+
+def _json(data: Any) -> str:
+    return json.dumps(data, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _bytes(content: str | bytes | pd.DataFrame) -> bytes:
+    content = csv_text(content) if isinstance(content, pd.DataFrame) else content
+    return content.encode() if isinstance(content, str) else content
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """Unrounded. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    frame = frame.copy(deep=False).rename(columns=_as_text)
+    for position, kind in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(kind):
+            frame.isetitem(position, frame.iloc[:, position].map(_as_text).astype(object))
+    return frame.to_csv(index=False, lineterminator="\n")
