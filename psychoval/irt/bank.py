@@ -161,6 +161,13 @@ class Bank(Result):
         return np.array(self.correlations) if self.correlations else np.eye(len(self.factors))
 
     @property
+    def correlation_root(self) -> Floats:
+        """The factors are this matrix times independent standard normal ones."""
+        return np.linalg.cholesky(
+            self.correlation_matrix + 1e-7 * np.eye(len(self.factors)) * bool(self.correlations)
+        )
+
+    @property
     def score_range(self) -> tuple[int, int]:
         """The lowest and highest sum of the declared codes."""
         return sum(item.codes[0] for item in self.items), sum(item.codes[-1] for item in self.items)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from psychoval.irt.likelihood.information import EXACT, ROUGH, Detail
-from psychoval.irt.likelihood.marginal import choose_nodes, log_likelihood
+from psychoval.irt.likelihood.marginal import choose_nodes, general_and_specific, log_likelihood
 from psychoval.irt.model import Group, Model
 from psychoval.numerics.optimiser import Point, ascend, invert, line_search
 from psychoval.results import Bools, Floats, Ints
@@ -101,10 +101,6 @@ def _likelihood_parameters(group: Group, x: Floats) -> tuple[Floats, Floats]:
     return (slopes if group.specific is None else general_and_specific(slopes)), intercepts
 
 
-def general_and_specific(slopes: Floats) -> Floats:
-    return np.column_stack([slopes[:, 0], slopes[:, 1:].sum(axis=1)])
-
-
 def _widened(group: Group, derivatives: Floats) -> Floats:
     """Bifactor derivatives, from two slopes an item to one on every factor."""
     if group.specific is None:
@@ -143,6 +139,7 @@ def estimate(model: Model, starts: list[Floats], level: int = 0) -> Estimate:
         climbs.sort(key=lambda end: -Surface(model, end[1].x, level + 1)(end[1].x).value)
     surface, point, inverse = climbs[0]
     single = model.groups[0].factors == 1
+    at_most_two = model.groups[0].factors <= 2 or model.groups[0].specific is not None
     allowed = (0.002 if single else 0.03) * max(1, np.sqrt(model.nobs / 500))
     finest = level + (6 if single else 3 if model.groups[0].specific is not None else 2)
     while True:
@@ -151,7 +148,7 @@ def estimate(model: Model, starts: list[Floats], level: int = 0) -> Estimate:
         check = finer(point.x)
         llf = check.value - finer.penalty(point.x)[0]
         error = abs(llf - point.value + surface.penalty(point.x)[0])
-        precise = error < allowed and check.gain(inverse) < (1e-4 if single else 2e-3)
+        precise = error < allowed and check.gain(inverse) < (1e-4 if at_most_two else 2e-3)
         if precise or level > finest:
             break
         surface, point, inverse = climb(model, point.x, level, GAIN_TOLERANCE, inverse)

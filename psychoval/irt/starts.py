@@ -11,6 +11,21 @@ from psychoval.results import Bools, Floats, Ints
 LOGISTIC_SCALE = 1.702
 
 
+def normal_scores(responses: Responses) -> tuple[Floats, Floats, Floats]:
+    """By item and category, the cumulative share and the mean of a normal variable cut at those shares;
+    then, by item, how much of that variable's variance the categories retain."""
+    patterns, counts = responses.distinct
+    width = responses.boundaries.counts.max() + 2
+    table = np.array([np.bincount(column + 1, counts, width) for column in patterns.T])[:, 1:]
+    table += 0.1 * (np.arange(width - 1) <= responses.boundaries.counts[:, None])
+    shares = table / table.sum(axis=1, keepdims=True)
+    cumulative = shares.cumsum(axis=1)
+    density = np.zeros((len(table), width))
+    density[:, 1:] = np.exp(-0.5 * ndtri(np.minimum(cumulative, 1)) ** 2) / np.sqrt(2 * np.pi)
+    means = (density[:, :-1] - density[:, 1:]) / np.maximum(shares, 1e-6)
+    return cumulative, means, (shares * means**2).sum(axis=1)
+
+
 @dataclass(frozen=True, eq=False)
 class Margins:
     responses: Responses
@@ -20,22 +35,13 @@ class Margins:
     @classmethod
     def of(cls, responses: Responses) -> "Margins":
         """Correlations of normal scores, corrected for what the coarse categories lose."""
-        patterns, counts = responses.distinct
-        boundaries, items = responses.boundaries, patterns.shape[1]
-        width = boundaries.counts.max() + 2
-        table = np.array([np.bincount(column + 1, counts, width) for column in patterns.T])[:, 1:]
-        table += 0.1 * (np.arange(width - 1) <= boundaries.counts[:, None])
-        shares = table / table.sum(axis=1, keepdims=True)
-        cumulative = shares.cumsum(axis=1)
-        density = np.zeros((items, width))
-        density[:, 1:] = np.exp(-0.5 * ndtri(np.minimum(cumulative, 1)) ** 2) / np.sqrt(2 * np.pi)
-        means = (density[:, :-1] - density[:, 1:]) / np.maximum(shares, 1e-6)
-        retained = (shares * means**2).sum(axis=1)
+        patterns, boundaries = responses.distinct[0], responses.boundaries
+        cumulative, means, retained = normal_scores(responses)
         weights = responses.patterns.thinned_counts(10_000)
         patterns, weights = patterns[weights > 0], weights[weights > 0, None]
         seen = (patterns >= 0).astype(float)
-        normal_scores = means[np.arange(items), patterns] * seen / retained
-        correlations = (normal_scores * weights).T @ normal_scores / ((seen * weights).T @ seen + 1)
+        scores = means[np.arange(len(means)), patterns] * seen / retained
+        correlations = (scores * weights).T @ scores / ((seen * weights).T @ seen + 1)
         above = 1 - cumulative[boundaries.item, boundaries.category_above - 1]
         # The correction overshoots for strong correlations between skewed items.
         return cls(

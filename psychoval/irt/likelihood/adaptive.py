@@ -21,6 +21,7 @@ from psychoval.results import Floats, Ints
 @dataclass(frozen=True, eq=False)
 class AdaptiveNodes:
     rule: Rule
+    axes: Floats
     centres: Floats  # (patterns, factors)
     roots: Floats  # (patterns, factors, factors): theta = centre + point @ root
 
@@ -52,9 +53,9 @@ class AdaptiveNodes:
             total = posterior.sum(axis=1)
             value += counts @ (peak + np.log(total))
             posterior /= total[:, None]
-            moments[rows] = (posterior[:, None] @ np.concatenate([theta, theta**2], axis=2)).reshape(
-                -1, 2, factors
-            )
+            moments[rows] = (
+                posterior[:, None] @ np.concatenate([theta, (theta @ self.axes.T) ** 2], axis=2)
+            ).reshape(-1, 2, factors)
             passed = (
                 (design * posterior[..., None]).swapaxes(1, 2) @ passing * (active * counts[:, None])[:, None]
             )
@@ -109,11 +110,11 @@ def _information(
     return complete - spread(scores, posterior, counts[rows])[0]
 
 
-def adapt(rule: Rule, patterns: Patterns, slopes: Floats, intercepts: Floats) -> AdaptiveNodes:
+def adapt(rule: Rule, axes: Floats, patterns: Patterns, slopes: Floats, intercepts: Floats) -> AdaptiveNodes:
     """Nodes at each pattern's posterior mode, scaled by the curvature there."""
     found = [_modes(patterns, rows, slopes, intercepts) for rows in patterns.blocks(len(intercepts))]
     centres, precisions = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    return AdaptiveNodes(rule, centres, np.linalg.inv(np.linalg.cholesky(precisions)))
+    return AdaptiveNodes(rule, axes, centres, np.linalg.inv(np.linalg.cholesky(precisions)))
 
 
 def _modes(patterns: Patterns, rows: slice, slopes: Floats, intercepts: Floats) -> tuple[Floats, Floats]:

@@ -72,13 +72,14 @@ class NodeTable:
 @dataclass(frozen=True, eq=False)
 class Grid:
     rule: Rule
+    axes: Floats
 
     def integrate(
         self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
     ) -> Integral:
         points = self.rule.points
         table = NodeTable(patterns, slopes, intercepts, self.rule)
-        powers = np.column_stack([np.ones(len(points)), points, points**2])
+        powers = np.column_stack([np.ones(len(points)), points, (points @ self.axes.T) ** 2])
         moments = np.empty((len(patterns.counts), 2, points.shape[1]))
         value, missing = 0.0, np.zeros(())
         if detail:

@@ -49,21 +49,33 @@ def log_likelihood(
     return result
 
 
+def general_and_specific(slopes: Floats) -> Floats:
+    """Bifactor slopes in the two columns that the likelihood takes."""
+    return np.column_stack([slopes[:, 0], slopes[:, 1:].sum(axis=1)])
+
+
 def choose_nodes(
-    patterns: Patterns, slopes: Floats, intercepts: Floats, specific: Ints | None, level: int
+    patterns: Patterns,
+    slopes: Floats,
+    intercepts: Floats,
+    specific: Ints | None,
+    level: int,
+    axes: Floats | None = None,
 ) -> Nodes:
     """Nodes for the sharpest posterior that these items can give. Each level is finer than the last.
 
-    `specific` gives each item's specific factor in a bifactor model, or 0.
+    `specific` gives each item's specific factor in a bifactor model, or 0. `axes` are the directions
+    along which second moments are wanted.
     """
     weighted = slopes * np.sqrt(patterns.boundaries.peak_information(intercepts))[:, None]
     factors = slopes.shape[1]
     if specific is not None:
         return _bifactor_nodes(patterns, weighted, specific, level)
+    axes = np.eye(factors) if axes is None else axes
     precision = np.eye(factors) + weighted.T @ weighted
     if factors in COARSEST and _grid_is_cheaper(patterns, precision, level):
-        return Grid(lattice(precision, *_fineness(factors, level)))
-    return adapt(_adaptive_rule(factors, level), patterns, slopes, intercepts)
+        return Grid(lattice(precision, *_fineness(factors, level)), axes)
+    return adapt(_adaptive_rule(factors, level), axes, patterns, slopes, intercepts)
 
 
 def _fineness(factors: int, level: int) -> tuple[float, float]:

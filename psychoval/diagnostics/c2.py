@@ -1,0 +1,118 @@
+"""Overall fit by Cai and Monroe's C2, which is M2 for binary items."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.special import chdtrc, chndtr, chndtrinc
+
+from psychoval.diagnostics.moments import Moments
+from psychoval.diagnostics.pairs import correlations_of, expected_tables, observed_tables, standard_items
+from psychoval.errors import NotEvaluableError
+from psychoval.irt.fit import Fit
+from psychoval.irt.likelihood.patterns import Boundaries
+from psychoval.results import Floats, Ints, Result
+
+MOST_MOMENTS = 12_500
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GlobalFit(Result):
+    """The RMSEA's interval is 90%. `n` is the mean number of patients who answered a pair of items."""
+
+    statistic: float
+    df: int
+    p_value: float
+    rmsea: float
+    rmsea_low: float
+    rmsea_high: float
+    srmsr: float
+    cfi: float
+    tli: float
+    n: float
+    notes: tuple[str, ...] = ()
+
+    def heading(self) -> str:
+        return "Overall fit (C2)"
+
+
+def global_fit(fit: Fit) -> GlobalFit:
+    """With missing answers, each moment uses every patient who has it."""
+    responses = fit.responses
+    observed = observed_tables(responses)
+    sizes = observed.sum(axis=(1, 3))
+    pairs = np.array(np.nonzero(np.triu(sizes, 1)))
+    count = len(responses.boundaries.item) + pairs.shape[1]
+    df = count - fit.n_parameters
+    if df <= 0 or not pairs.size:
+        raise NotEvaluableError(
+            f"C2 has no degrees of freedom: {count} moments for {fit.n_parameters} parameters."
+        )
+    if count > MOST_MOMENTS:
+        raise NotEvaluableError(
+            f"C2 takes at most {MOST_MOMENTS:,} moments (about 150 items), not {count:,}."
+        )
+    slopes, intercepts = standard_items(fit)
+    expected = expected_tables(responses.modelled, slopes, intercepts)
+    residuals = _residuals(responses.boundaries, observed, expected, pairs)
+    statistic = _statistic(fit, Moments(responses.boundaries, slopes, intercepts, pairs), residuals)
+    n = float(sizes[*pairs].mean())
+    seen, implied = (correlations_of(tables)[*pairs] for tables in (observed, expected))
+    # For independent items the centred moments are uncorrelated, so their C2 has a closed form.
+    null, null_df = float(sizes[*pairs] @ seen**2), len(seen)
+    excess = max(statistic - df, 0)
+    low, high = (_noncentrality(statistic, df, level) for level in (0.95, 0.05))
+    notes = fit.problems
+    if sizes.min() < fit.nobs:
+        notes += (f"Answers are missing, so each moment has its own N; the RMSEA uses their mean, {n:.0f}.",)
+    return GlobalFit(
+        statistic,
+        df,
+        float(chdtrc(df, statistic)),
+        *np.sqrt(np.array([excess, low, high]) / (df * max(n - 1, 1))).tolist(),
+        srmsr=float(np.sqrt(np.mean((seen - implied) ** 2))),
+        cfi=1 - excess / max(null - null_df, excess, 1e-12),
+        tli=(null / null_df - statistic / df) / (null / null_df - 1),
+        n=n,
+        notes=notes,
+    )
+
+
+def _residuals(boundaries: Boundaries, observed: Floats, expected: Floats, pairs: Ints) -> Floats:
+    shares = observed / np.maximum(observed.sum(axis=(1, 3), keepdims=True), 1)
+    margins = np.einsum("jajb->ja", expected)
+    gaps = np.einsum("jajb->ja", shares) - margins
+    above = gaps[:, ::-1].cumsum(axis=1)[:, ::-1][boundaries.item, boundaries.category_above]
+    categories = np.arange(margins.shape[1])
+    centred = categories - (margins @ categories)[:, None]
+    return np.r_[above, np.einsum("jakb,ja,kb->jk", shares - expected, centred, centred)[*pairs]]
+
+
+def _statistic(fit: Fit, moments: Moments, residuals: Floats) -> float:
+    """The squared length of the whitened residuals, outside the directions that the parameters can move."""
+    model, x = fit.estimate.model, fit.estimate.x
+    patterns, counts = fit.responses.distinct
+    covariance = moments.covariance()
+    if (patterns < 0).any():
+        joint = moments.joint_counts(patterns, counts)
+        own = np.diag(joint).copy()
+        joint /= own
+        joint /= own[:, None]
+        covariance *= joint
+    else:
+        covariance /= fit.nobs
+    jacobian = model.groups[0].pull_back(x, moments.jacobian()).T
+    if model.rotatable:
+        jacobian = jacobian @ linalg.null_space(model.rotations(x))
+    try:
+        root = linalg.cholesky(covariance, lower=True, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:
+        raise NotEvaluableError("The covariance of C2's moments is singular under this fit.") from None
+    whitened = linalg.solve_triangular(
+        root, np.column_stack([jacobian, residuals]), lower=True, check_finite=False
+    )
+    return float(np.linalg.qr(whitened, mode="r")[-1, -1] ** 2)
+
+
+def _noncentrality(statistic: float, df: int, level: float) -> float:
+    return float(chndtrinc(statistic, df, level)) if chndtr(statistic, df, 0) > level else 0.0

@@ -1,0 +1,82 @@
+"""Local dependence between pairs of items, by Chen and Thissen's statistic."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from psychoval.data.answers import read_scores
+from psychoval.diagnostics.pairs import correlations_of, expected_tables, observed_tables, standard_items
+from psychoval.errors import PlanError
+from psychoval.irt.bank import Bank
+from psychoval.irt.fit import Fit
+from psychoval.irt.responses import responses_for
+from psychoval.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LocalDependence(Result):
+    """A row for each pair that someone answered. `standardized` is (X2 - df) / sqrt(2 df).
+
+    `direction` is positive where the items correlate more than the model expects.
+    """
+
+    items: tuple[str, ...]
+    table: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+    @property
+    def matrix(self) -> pd.DataFrame:
+        return self.square("standardized")
+
+    def square(self, column: str) -> pd.DataFrame:
+        half = self.table[column].unstack().reindex(index=self.items, columns=self.items)
+        return half.fillna(half.T)
+
+    def heading(self) -> str:
+        return "Local dependence, largest first"
+
+    def summary(self) -> pd.DataFrame:
+        return self.table.sort_values("standardized", ascending=False)
+
+    def plot(self, limit: float = 3) -> "Figure":
+        from psychoval.diagnostics.figures import dependence_map
+
+        return dependence_map(self.matrix, self.square("residual_correlation"), limit)
+
+
+def local_dependence(source: Fit | Bank, items: pd.DataFrame | None = None) -> LocalDependence:
+    """Of a fit, or of a bank and answers to it, with the factors taken as standard normal."""
+    if isinstance(source, Fit) and items is None:
+        responses, (slopes, intercepts) = source.responses, standard_items(source)
+    elif isinstance(source, Bank) and items is not None:
+        responses = responses_for(source.items, read_scores(items, source.items))
+        slopes = np.array([item.slopes for item in source.modelled]) @ source.correlation_root
+        intercepts = np.concatenate([item.intercepts for item in source.modelled])
+    else:
+        raise PlanError("Give local_dependence a fit alone, or a bank and a table of answers.")
+    observed = observed_tables(responses)
+    shares = expected_tables(responses.modelled, slopes, intercepts)
+    sizes = observed.sum(axis=(1, 3))
+    expected = shares * sizes[:, None, :, None]
+    first, second = np.nonzero(np.triu(sizes, 1))
+    statistic = ((observed - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=(1, 3))[first, second]
+    df = responses.boundaries.counts[first] * responses.boundaries.counts[second]
+    residual = (correlations_of(observed) - correlations_of(shares))[first, second]
+    columns = {
+        "n": sizes[first, second].astype(int),
+        "statistic": statistic,
+        "df": df,
+        "p_value": chdtrc(df, statistic),
+        "standardized": (statistic - df) / np.sqrt(2 * df),
+        "direction": np.where(residual > 0, "positive", "negative"),
+        "residual_correlation": residual,
+    }
+    index = pd.MultiIndex([responses.names] * 2, [first, second], names=["item", "other"])
+    notes = source.problems if isinstance(source, Fit) else ()
+    return LocalDependence(tuple(responses.names), pd.DataFrame(columns, index), notes)

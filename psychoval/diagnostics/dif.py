@@ -1,0 +1,202 @@
+"""`detect_dif`: differential item functioning between two or more groups."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc
+
+from psychoval.data.answers import infer_specs, read_scores
+from psychoval.diagnostics import dif_wald
+from psychoval.diagnostics.dif_effects import SEVERE_SHARE_OF_RANGE, THETA, Curves, item_curves
+from psychoval.diagnostics.dif_groups import aligned, membership
+from psychoval.diagnostics.multiplicity import benjamini_hochberg
+from psychoval.errors import PlanError, listing, suggestion
+from psychoval.irt.confirmatory import fit_responses
+from psychoval.irt.fit import find_problems
+from psychoval.irt.groups import GroupedModel
+from psychoval.irt.responses import Responses, prepare
+from psychoval.irt.structures import Domains
+from psychoval.results import Bools, Floats, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from psychoval.data.instrument import Instrument
+
+METHODS = ("anchored", "wald2")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dif(Result):
+    """`table` has a row for each item; with several focal groups its `wabc` is the largest.
+
+    `groups` has each group's size and latent distribution, the reference first, and what the significant
+    items add to its expected total: on average (`total_shift`), and at most between theta -3 and 3.
+    """
+
+    method: str
+    table: pd.DataFrame
+    groups: pd.DataFrame
+    anchors: tuple[str, ...]
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+    curves: Mapping[str, Curves] = field(repr=False)
+
+    @property
+    def converged(self) -> bool:
+        return not self.problems
+
+    def heading(self) -> str:
+        return f"DIF ({self.method}) between {listing(self.groups.index)}"
+
+    def summary(self) -> pd.DataFrame:
+        return self.table[["statistic", "df", "p_value", "p_adjusted", "wabc", "biased"]]
+
+    def plot(self) -> "Figure":
+        """Expected scores by group, for the significant items with the largest wABC, and for the total."""
+        from psychoval.diagnostics.figures import dif_curves
+
+        ranked = self.table.dropna(subset="wabc").sort_values(["significant", "wabc"], ascending=False)
+        shown = ranked.head(int(np.clip(ranked["significant"].sum(), 2, 8)))
+        return dif_curves(
+            self.curves,
+            shown["wabc"],
+            list(self.table.index[self.table["significant"]]),
+            list(self.groups.index),
+        )
+
+
+def detect_dif(
+    items: pd.DataFrame,
+    group: ArrayLike | str,
+    instrument: "Instrument | None" = None,
+    *,
+    method: str = "anchored",
+    anchors: Sequence[str] | None = None,
+    reference: object = None,
+    structure: str = "unidimensional",
+    domains: Domains | None = None,
+    model: str | Mapping[str, str] = "graded",
+    prior: float | None = None,
+    alpha: float = 0.05,
+    severe: float = SEVERE_SHARE_OF_RANGE,
+) -> Dif:
+    """Test whether each item works alike in all groups. An item is biased when significant and severe.
+
+    group: each row's group, or the name of the column that holds it.
+    method: "anchored", on the `anchors` given or else found by purification; or "wald2".
+    reference: by default the largest group; with given anchors, the first in sorted order, as in R.
+    alpha: the false discovery rate.
+    severe: the least wABC that is severe, as a share of the item's range.
+    The other arguments are those of `fit_irt`.
+    """
+    if method not in METHODS:
+        raise PlanError(f"The DIF method '{method}' is unknown. {suggestion(method, METHODS)}")
+    if method == "wald2" and anchors is not None:
+        raise PlanError("Wald-2 takes no anchors. Leave them out, or use method 'anchored'.")
+    if isinstance(group, str):
+        if group not in items:
+            raise PlanError(f"There is no column '{group}'. {suggestion(group, items.columns)}")
+        items, group = items.drop(columns=group), items[group]
+    scores = read_scores(items, instrument.item_specs() if instrument else infer_specs(items, {}))
+    members = membership(aligned(group, items.index), scores, reference, by_size=anchors is None)
+    codes = members.codes[members.codes >= 0]
+    responses = prepare(items[members.codes >= 0], instrument, model, groups=codes)
+    domains = domains if domains is not None else instrument.domains if instrument else {}
+    pooled = fit_responses(responses, structure, domains, prior=prior)
+    parts = [
+        replace(responses, categories=responses.categories[codes == code])
+        for code in range(len(members.names))
+    ]
+    grouped = GroupedModel(pooled.estimate, [part.patterns for part in parts])
+    if method == "wald2":
+        tests, held = dif_wald.wald2(grouped), np.zeros(len(responses.names), dtype=bool)
+    elif anchors is None:
+        tests, held = dif_wald.purified(grouped)
+    else:
+        held = _given_anchors(anchors, responses, grouped)
+        tests = dif_wald.anchored(grouped, held)
+    tests = {item: test for item, test in sorted(tests.items()) if _answered_by_all(item, parts)}
+    factors, names = dif_wald.factor_of(grouped), responses.names
+    curves = {
+        names[k]: item_curves(responses.modelled[k], k, factors[k], test.estimate)
+        for k, test in tests.items()
+    }
+    sizes = np.array([part.patterns.counts.sum() for part in parts])
+    table = _table(responses, tests, curves, sizes, alpha, severe)
+    table["anchor"] = table.index.isin(np.array(names)[held])
+    main = next((test.estimate for item, test in tests.items() if not held[item]), grouped.equal)
+    distributions = [each.distribution(main.x) for each in main.model.groups]
+    groups = _total_effect([curves[name] for name in table.index[table["significant"]]], members.names, sizes)
+    for factor in np.unique(factors):
+        suffix = f"_{pooled.bank.factors[factor]}" if factors.any() else ""
+        groups[f"mean{suffix}"] = [mean[factor] for mean, _ in distributions]
+        groups[f"sd{suffix}"] = [np.linalg.norm(root[factor]) for _, root in distributions]
+    used = {id(test.estimate): test.estimate for test in tests.values()}.values()
+    problems = next(filter(None, (find_problems(found, names) for found in (main, grouped.equal, *used))), ())
+    notes = [*problems, *members.notes, *responses.notes]
+    if untested := list(table.index[table["statistic"].isna()]):
+        notes.append(
+            f"{listing(untested)}: not tested, being constant or unanswered in a group, or a factor's only anchor."
+        )
+    return Dif(method, table, groups, tuple(table.index[table["anchor"]]), problems, tuple(notes), curves)
+
+
+def _given_anchors(anchors: Sequence[str], responses: Responses, grouped: GroupedModel) -> Bools:
+    declared = [item.name for item in responses.items]
+    anchors = [anchors] if isinstance(anchors, str) else list(anchors)
+    for name in anchors:
+        if name not in declared:
+            raise PlanError(f"The anchor '{name}' is not one of the items. {suggestion(name, declared)}")
+    held = np.isin(responses.names, anchors)
+    if not np.bincount(dif_wald.factor_of(grouped), held).all():
+        raise PlanError(
+            "Each factor needs at least one anchor that varies in every group. Name more anchors."
+        )
+    return held
+
+
+def _answered_by_all(item: int, parts: list[Responses]) -> bool:
+    return all(part.categories[:, item].max() >= 0 for part in parts)
+
+
+def _table(
+    responses: Responses,
+    tests: dif_wald.Tests,
+    curves: Mapping[str, Curves],
+    sizes: Floats,
+    alpha: float,
+    severe: float,
+) -> pd.DataFrame:
+    fields = ["statistic", "df", "p_value", "slope_statistic", "slope_df", "kind"]
+    rows = [[getattr(test, name) for name in fields] for test in tests.values()]
+    table = pd.DataFrame(rows, list(curves), fields).rename(columns={"kind": "test"})
+    table.insert(3, "p_adjusted", benjamini_hochberg(table["p_value"].to_numpy()))
+    table.insert(4, "wabc", [own.wabc(sizes).max() for own in curves.values()])
+    table["intercept_statistic"] = (table["statistic"] - table["slope_statistic"]).clip(lower=0)
+    table["intercept_df"] = table["df"] - table["slope_df"]
+    for part in ("slope", "intercept"):
+        table[f"{part}_p"] = chdtrc(
+            table[f"{part}_df"].where(table[f"{part}_df"] > 0), table[f"{part}_statistic"]
+        )
+    table = table.reindex(pd.Index([item.name for item in responses.items], name="item"))
+    table["wabc_limit"] = [severe * (item.codes[-1] - item.codes[0]) for item in responses.items]
+    table["significant"] = table["p_adjusted"] < alpha
+    table["severe"] = table["wabc"] >= table["wabc_limit"]
+    table["biased"] = table["significant"] & table["severe"]
+    return table
+
+
+def _total_effect(significant: list[Curves], names: list[str], sizes: Floats) -> pd.DataFrame:
+    gaps, shift = np.zeros((len(names), len(THETA))), np.zeros(len(names))
+    for curves in significant:
+        gaps[1:] += curves.gaps
+        shift[1:] += (curves.gaps * curves.densities[1:]).sum(axis=1)
+    central = gaps[:, np.abs(THETA) <= 3]
+    largest = central[np.arange(len(names)), np.abs(central).argmax(axis=1)]
+    columns = {"n": sizes.astype(int), "total_shift": shift, "largest_total_gap": largest}
+    return pd.DataFrame(columns, pd.Index(names, name="group"))

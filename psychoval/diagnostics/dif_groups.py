@@ -1,0 +1,74 @@
+"""The groups that DIF compares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from psychoval.data.levels import label, level_key
+from psychoval.errors import DataError, NotEvaluableError, PlanError, listing, suggestion
+from psychoval.results import Floats, Ints
+
+MOST_GROUPS = 12
+SMALLEST_GROUP = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """`codes` give each row's group, the reference being 0, or -1 for a row that is left out."""
+
+    names: list[str]
+    codes: Ints
+    notes: tuple[str, ...]
+
+
+def aligned(group: ArrayLike, index: pd.Index) -> pd.Series:
+    """A Series is matched to the rows by its index; anything else, by position."""
+    if isinstance(group, pd.Series) and not group.index.equals(index):
+        if not group.index.is_unique or not index.isin(group.index).all():
+            raise DataError(
+                "The index of the groups does not match that of the items. To pair them by position, pass group.to_numpy()."
+            )
+        return group.reindex(index)
+    if isinstance(group, pd.Series):
+        return group
+    values = np.asarray(group, dtype=object)
+    if values.shape != (len(index),):
+        raise DataError(f"Give one group for each of the {len(index)} rows; there are {values.size}.")
+    return pd.Series(values)
+
+
+def membership(group: pd.Series, scores: Floats, reference: object, by_size: bool) -> Membership:
+    """Groups in order of size, which does not depend on what they are called, or else in sorted order."""
+    positions, values = pd.factorize(group, sort=True)
+    keys = pd.Series([level_key(value) or None for value in values] + [None], dtype=object)
+    spelling = dict(zip(keys[-2::-1], map(label, values[::-1]), strict=True))
+    answered = ~np.isnan(scores).all(axis=1)
+    rows = pd.Series(np.where(answered, keys.to_numpy()[positions], None))
+    table = pd.Series(np.nansum(scores, axis=1)).groupby(rows).agg(["size", "var"])
+    sizes = table.sort_values(["size", "var"], ascending=False)["size"]
+    if len(sizes) > MOST_GROUPS:
+        raise NotEvaluableError(
+            f"DIF compares at most {MOST_GROUPS} groups, and there are {len(sizes)}. Pool or band them first."
+        )
+    kept = list(sizes.index[sizes >= SMALLEST_GROUP])
+    if len(kept) < 2:
+        found = listing(f"{spelling[key]} (n = {size})" for key, size in sizes.items()) or "none"
+        raise NotEvaluableError(
+            f"DIF needs two groups of at least {SMALLEST_GROUP} patients; the groups are {found}."
+        )
+    notes = []
+    if small := [f"{spelling[key]} (n = {size})" for key, size in sizes.items() if key not in kept]:
+        notes.append(f"Groups of fewer than {SMALLEST_GROUP} patients were left out: {listing(small)}.")
+    if blank := int((rows.isna() & answered).sum()):
+        notes.append(f"{blank} patients have no group and were left out.")
+    if not by_size:
+        kept.sort(key=keys.tolist().index)
+    if reference is not None:
+        if level_key(reference) not in kept:
+            raise PlanError(
+                f"The reference '{reference}' is no group. {suggestion(reference, map(spelling.get, kept))}"
+            )
+        kept.sort(key=lambda key: key != level_key(reference))
+    return Membership([spelling[key] for key in kept], pd.Index(kept).get_indexer(rows), tuple(notes))

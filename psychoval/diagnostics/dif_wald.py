@@ -1,0 +1,102 @@
+"""Wald tests of each item's difference between groups, and the search for anchors."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from psychoval.irt.estimation import Estimate
+from psychoval.irt.fit import undetermined
+from psychoval.irt.groups import GroupedModel
+from psychoval.results import Bools, Ints
+
+FOLDS = 4
+MOST_ROUNDS = 5
+SUSPECT = 0.05  # an item with a smaller unadjusted p-value is no anchor
+
+
+@dataclass(frozen=True, eq=False)
+class ItemTest:
+    """`estimate` is the fit in which the item was free. The intercepts' share is what the slopes leave."""
+
+    estimate: Estimate
+    statistic: float
+    df: int
+    slope_statistic: float
+    slope_df: int
+    kind: str = "Wald"
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(self.df, self.statistic))
+
+
+Tests = dict[int, ItemTest]
+
+
+def _wald(found: Estimate, positions: Ints) -> tuple[float, int]:
+    reference, *focal = (group.index[positions] for group in found.model.groups)
+    first, second = np.concatenate(focal), np.tile(reference, len(focal))
+    gaps, rows = found.x[first] - found.x[second], found.covariance[first] - found.covariance[second]
+    return float(gaps @ np.linalg.solve(rows[:, first] - rows[:, second], gaps)), len(gaps)
+
+
+def _test(model: GroupedModel, free: Bools, tested: Bools, hold_distributions: bool = False) -> Tests:
+    found = model.freed(free, hold_distributions)
+    unstable = (found.runaway | undetermined(found)).any(axis=0)
+    tests = {}
+    for item in np.flatnonzero(tested).tolist():
+        own = model.positions(item)
+        tests[item] = ItemTest(found, *_wald(found, own), *_wald(found, own[own < model.base.slope_count]))
+        if unstable[item]:
+            # The Wald statistic shrinks to nothing as a slope runs away; the likelihood ratio does not.
+            held = model.freed(free & (np.arange(len(free)) != item), hold_distributions)
+            ratio = max(2 * (found.llf - held.llf), 0)
+            tests[item] = replace(
+                tests[item], statistic=ratio, slope_statistic=np.nan, kind="likelihood ratio"
+            )
+    return tests
+
+
+def wald2(model: GroupedModel) -> Tests:
+    everything = np.ones(len(model.base.slope_index), dtype=bool)
+    return _test(model, everything, everything, hold_distributions=True)
+
+
+def factor_of(model: GroupedModel) -> Ints:
+    """The factor whose scale each item can anchor."""
+    return (model.base.slope_index >= 0).argmax(axis=1)
+
+
+def anchored(model: GroupedModel, anchors: Bools) -> Tests:
+    """Other items against all anchors; then the anchors, a fold at a time, against the remaining ones."""
+    tests = {} if anchors.all() else _test(model, ~anchors, ~anchors)
+    factors = factor_of(model)
+    strength = np.abs(model.base.parameters(model.pooled.x)[0][np.arange(len(factors)), factors])
+    location = model.base.parameters(model.pooled.x)[1][model.base.patterns.boundaries.first]
+    # Dealt out by their estimates, so that the folds are alike and don't depend on the order of the items.
+    order = np.lexsort((location, strength, factors))
+    order = order[anchors[order] & (np.bincount(factors, anchors)[factors[order]] > 1)]
+    for fold in range(min(FOLDS, len(order))):
+        held_out = np.isin(np.arange(len(anchors)), order[fold::FOLDS])
+        tests |= _test(model, ~anchors | held_out, held_out)
+    return tests
+
+
+def purified(model: GroupedModel) -> tuple[Tests, Bools]:
+    """Start with every item as an anchor, and drop the most suspect until none is left to drop."""
+    factors = factor_of(model)
+    fewest = np.maximum(np.bincount(factors) // 3, 2)
+    anchors = np.ones(len(factors), dtype=bool)
+    tests = anchored(model, anchors)
+    for _ in range(MOST_ROUNDS):
+        kept = anchors.copy()
+        suspects = [item for item, test in tests.items() if anchors[item] and test.p_value < SUSPECT]
+        suspects.sort(key=lambda item: (tests[item].p_value, -tests[item].statistic))
+        # Biased anchors make sound items look suspect, so only the worst go in one round.
+        for item in suspects[: max(1, anchors.sum() // 4)]:
+            kept[item] = kept[factors == factors[item]].sum() <= fewest[factors[item]]
+        if (kept == anchors).all():
+            break
+        anchors, tests = kept, anchored(model, kept)
+    return tests, anchors

@@ -1,0 +1,71 @@
+"""Figures of dimensions, local dependence and DIF."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from psychoval.diagnostics.dif_effects import THETA, Curves
+from psychoval.plotting import panels, series, styled
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@styled
+def scree(table: pd.DataFrame) -> "Figure":
+    figure, (axes,) = panels(height=2.8)
+    shown = table.head(15)
+    axes.plot(shown.index, shown["eigenvalue"], label="These data", **series(0, marker=True))
+    axes.plot(shown.index, shown["chance"], label="95th percentile for unrelated items", **series(1))
+    axes.set(xlabel="Component", ylabel="Eigenvalue", xticks=shown.index)
+    axes.legend()
+    return figure
+
+
+@styled
+def dependence_map(standardized: pd.DataFrame, residuals: pd.DataFrame, limit: float) -> "Figure":
+    """Darker is more dependent. Pairs beyond the limit carry the sign of their dependence."""
+    count = len(standardized)
+    figure, (axes,) = panels(height=float(np.clip(1.8 + 0.17 * count, 3, 5.6)))
+    values = np.where(np.tri(count, k=-1), standardized, np.nan)[1:, :-1]
+    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=max(np.nanmax(values), 2 * limit))
+    size = min(8, 280 / count)
+    signs = residuals.to_numpy()[1:, :-1] > 0
+    dark = values > image.norm.vmax / 2  # type: ignore[operator]
+    for marker, positive in (("+", True), ("_", False)):
+        rows, columns = np.nonzero((values > limit) & (signs == positive))
+        colours = np.where(dark[rows, columns], "white", "black")
+        axes.scatter(columns, rows, size**2 / 2, list(colours), marker=marker, linewidths=0.9)
+    axes.set_xticks(range(count - 1), standardized.columns[:-1], rotation=90, size=size)
+    axes.set_yticks(range(count - 1), standardized.index[1:], size=size)
+    axes.grid(False)
+    figure.colorbar(image, shrink=0.7, label="Standardized LD")
+    return figure
+
+
+@styled
+def dif_curves(
+    curves: Mapping[str, Curves], wabc: pd.Series, significant: Sequence[str], groups: Sequence[str]
+) -> "Figure":
+    figure, (*axes, last) = panels(len(wabc) + 1, columns=3, height=2.1, sharex=True)
+    shown = np.abs(THETA) <= 3.5
+    # In the total, only the significant items differ between the groups.
+    total = sum(
+        own.expected if name in significant else own.expected[[0] * len(groups)]
+        for name, own in curves.items()
+    )
+    titles = [f"{name}: wABC {value:.3f}" for name, value in wabc.items()] + ["Sum of the items tested"]
+    for panel, expected, title in zip(
+        [*axes, last], [*(curves[name].expected for name in wabc.index), total], titles, strict=True
+    ):
+        lines = np.asarray(expected)[:, shown]
+        for index, line in enumerate(lines):
+            panel.plot(THETA[shown], line, **series(index))
+        panel.fill_between(THETA[shown], lines.min(axis=0), lines.max(axis=0), color="#cccccc", linewidth=0)
+        panel.set_title(title)
+    figure.legend(last.lines, groups, loc="outside upper center", ncols=min(len(groups), 4))
+    figure.supxlabel("Theta")
+    figure.supylabel("Expected score")
+    return figure

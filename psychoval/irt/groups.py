@@ -1,0 +1,82 @@
+"""One structure fitted to several groups, with some items equal in all and the others free to differ."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from psychoval.irt.estimation import Estimate, estimate
+from psychoval.irt.latent import Shifted
+from psychoval.irt.likelihood.patterns import Patterns
+from psychoval.irt.model import Group, Model
+from psychoval.results import Bools, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedModel:
+    """`pooled` is the fit to all patients as one group. The first group is the reference."""
+
+    pooled: Estimate
+    patterns: list[Patterns]
+
+    @property
+    def base(self) -> Group:
+        return self.pooled.model.groups[0]
+
+    @property
+    def specific_slopes(self) -> slice:
+        """They stay where `equal` put them: within one group of the usual size they are barely determined."""
+        return (
+            slice(0) if self.base.specific is None else slice(len(self.base.specific), self.base.slope_count)
+        )
+
+    @cached_property
+    def own(self) -> Bools:
+        """The slopes and intercepts that can differ between groups: those that one item has to itself."""
+        base = self.base
+        index = base.index[: base.item_parameter_count]
+        own = (index >= 0) & (np.bincount(index + 1)[index + 1] == 1)
+        own[self.specific_slopes] = False
+        return own
+
+    def positions(self, item: int) -> Ints:
+        return np.flatnonzero(self.own & (self.base.item_of == item))
+
+    @cached_property
+    def equal(self) -> Estimate:
+        """Every item equal, and each focal group with its own distribution."""
+        base, x = self.base, self.pooled.x
+        free = base.factors if base.specific is None else 1
+        latent, count = Shifted(base.factors, free), base.item_parameter_count
+        root = base.distribution(x)[1]
+        values = latent.values(0.98 * (root @ root.T)[:free, :free] + 0.02 * np.eye(free))
+        groups = [replace(base, patterns=self.patterns[0])]
+        for patterns in self.patterns[1:]:
+            index = np.r_[base.index[:count], len(x) + np.arange(len(values))]
+            constants = np.r_[base.constants[:count], np.ones(len(values))]
+            groups.append(replace(base, patterns=patterns, index=index, constants=constants, latent=latent))
+            x = np.r_[x, values]
+        return estimate(Model(tuple(groups), self.pooled.model.prior), [x])
+
+    def freed(self, items: Bools, hold_distributions: bool = False) -> Estimate:
+        """With these items free to differ; the focal distributions may be held where `equal` put them."""
+        model, x, count = self.equal.model, self.equal.x, self.base.item_parameter_count
+        positions = np.flatnonzero(self.own & items[self.base.item_of])
+        groups: list[Group] = []
+        for group in model.groups:
+            held = np.zeros(len(group.index), dtype=bool)
+            held[self.specific_slopes] = True
+            held[count:] = hold_distributions and bool(groups)
+            index, constants = (
+                np.where(held, -1, group.index),
+                np.where(held, group.values(x), group.constants),
+            )
+            if groups:
+                x, index[positions] = np.r_[x, x[index[positions]]], len(x) + np.arange(len(positions))
+            groups.append(replace(group, index=index, constants=constants))
+        used = np.unique(np.concatenate([group.index[group.index >= 0] for group in groups]))
+        renumbered = [
+            replace(group, index=np.where(group.index < 0, -1, used.searchsorted(group.index)))
+            for group in groups
+        ]
+        return estimate(Model(tuple(renumbered), model.prior), [x[used]])
