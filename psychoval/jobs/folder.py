@@ -15,7 +15,7 @@ from psychoval.study.record import file_hash
 def replace_files(
     folder: Path, new: Mapping[str, bytes], earlier: Mapping[str, str], inputs: Collection[Path]
 ) -> None:
-    """`earlier` has the hash of each file that the last run wrote. Only these may go, and only if unedited."""
+    """`earlier` has the hash of each file of the last run. Only these may go, and only if unedited."""
     new = {name: content for name, content in new.items() if not _is_input(folder / name, content, inputs)}
     ours = [
         path

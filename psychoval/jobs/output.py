@@ -31,11 +31,13 @@ _FORMULA = re.compile(r"(?![-+]?[\d.]*([eE][-+]?\d+)?\Z)(\s*[-=+@]|[\t\r])")
 class Destination:
     """Made before any work, so that a wrong folder or format is refused at once."""
 
-    def __init__(self, out: str | Path, formats: str | Iterable[str] = "html", shells: bool = False) -> None:
+    def __init__(
+        self, out: str | Path, formats: str | Iterable[str] = "html", shells: bool = False, command: str = ""
+    ) -> None:
         self.folder, self.formats, self.shells = Path(out), _formats(formats), shells
-        self._earlier_record()
+        self._earlier_record(command)
 
-    def _earlier_record(self) -> dict[str, Any]:
+    def _earlier_record(self, command: str) -> dict[str, Any]:
         nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
             raise PlanError(f"{nearest} is a file. Give --out a folder.")
@@ -45,6 +47,10 @@ class Destination:
             if self.shells and not record.get("shells"):
                 raise PlanError(
                     f"{self.folder} holds results, which shells would replace. Choose another --out."
+                )
+            if command and command != record["command"]:
+                raise PlanError(
+                    f"{self.folder} holds the results of `psychoval {record['command']}`. Choose another --out."
                 )
             return record
         if others := sorted(path.name for path in self.folder.glob("[!.]*")):
@@ -61,11 +67,7 @@ class Destination:
         record: Record,
         files: Mapping[str, str | bytes | pd.DataFrame] | None = None,
     ) -> Path:
-        earlier = self._earlier_record()
-        if earlier.get("command", record.command) != record.command:
-            raise PlanError(
-                f"{self.folder} holds the results of `psychoval {earlier['command']}`. Choose another --out."
-            )
+        earlier = self._earlier_record(record.command)
         announce("Writing the report")
         dpi = SCREEN_DPI if self.formats == ["html"] else PRINT_DPI
         pages = lay_out(as_shells(document) if self.shells else document, dpi)

@@ -36,6 +36,11 @@ class Grid:
     ruled: list[bool]  # of each row: whether a new group starts there
     short: bool
 
+    def kept_with_next(self, notes_follow: bool) -> list[bool]:
+        """Of each row: whether a page must not end after it."""
+        last = len(self.rows) - 1
+        return [notes_follow if k == last else self.short or k in (0, 1, last - 1) for k in range(last + 1)]
+
 
 def printable(text: object) -> str:
     """Without the control characters that XML forbids."""
@@ -174,4 +179,4 @@ def grids(table: Table) -> list[Grid]:
 
 
 def _lines(rows: Sequence[Sequence[str]], ems: np.ndarray) -> float:
-    return sum(np.ceil(0.99 * np.array([_ems(cell) for cell in row]) / ems).max() for row in rows)
+    return float(sum(np.ceil(0.99 * np.array([_ems(cell) for cell in row]) / ems).max() for row in rows))

@@ -1,0 +1,121 @@
+"""What a file seems to hold, for the draft of a plan. Nothing here is used in an analysis."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.answers import MOST_CATEGORIES
+from psychoval.data.levels import columns_like, fold
+from psychoval.data.source import LAYOUTS
+from psychoval.data.values import one_spelling
+
+SUBJECT = r"usubjid|subjid|(subject|subj|patient|pat|participant|person|respondent|record)?[ _.]?(id|no|nr|number)?|pid"
+VISIT = r"a?visit([ _.]?(name|n|num|no))?|time[ _.]?(point)?|week|month|wave|occasion|period|assessment"
+ANCHOR = r".*(pgi|cgi|cibic|anchor|global|success|transition).*"
+ARM = r"arm|a?trt\w*|treatment|therapy|group"
+_VISIT_IN_NAME = re.compile(
+    r"(.*[ _.]|)((?:pre|post)(?:[ -]?(?:op|test))?|baseline|base|bl|fu|follow.?up|(?:week|wk|month|visit|[wmvt]) ?\d+)"
+    r"([ _.].*|)",
+    re.IGNORECASE,
+)
+_USUAL_MISSING = {7, 8, 9, 77, 88, 96, 97, 98, 99, 777, 888, 997, 998, 999, 9999, -1, -7, -8, -9, -99, -999}
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What one column that could be an item holds."""
+
+    codes: tuple[int, int] | None  # the lowest and highest; None if the answers are words
+    missing: tuple[int | str, ...] = ()
+    words: tuple[str, ...] = ()
+    fractions: bool = False
+
+
+def named_like(columns: Iterable[str], pattern: str) -> list[str]:
+    return [name for name in columns if re.fullmatch(pattern, fold(name))]
+
+
+def guess_layout(table: pd.DataFrame) -> str | None:
+    return next(
+        (name for name, roles in LAYOUTS.items() if all(columns_like(table, c) for c in roles.values())), None
+    )
+
+
+def guess_patterns(columns: Iterable[str]) -> dict[str, dict[str, tuple[str, str]]]:
+    """With one row a patient: by visit, the pattern and the column of each name that two visits share."""
+    found: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for column in columns:
+        if (parts := _VISIT_IN_NAME.fullmatch(column)) and (parts[1] or parts[3]):
+            name = parts[3][1:] or parts[1][:-1]
+            pattern = (
+                f"{parts[1]}{parts[2]}{parts[3][0]}{{}}" if parts[3] else f"{{}}{parts[1][-1]}{parts[2]}"
+            )
+            found[parts[2]].setdefault(name, (pattern, column))
+    shared = [
+        name for names in found.values() for name in names if sum(name in n for n in found.values()) > 1
+    ]
+    return {visit: names for visit, names in found.items() if len(names.keys() & set(shared)) > 2}
+
+
+def read_answers(values: pd.Series) -> Answers | None:
+    """None if the column can't be an item."""
+    counts = values.value_counts()
+    if not 1 < len(counts) <= 3 * MOST_CATEGORIES:
+        return None
+    numbers = pd.to_numeric(counts.index.to_series(), errors="coerce").astype(float)
+    if numbers.isna().all():
+        words = sorted(one_spelling(values).dropna().unique())
+        return Answers(None, words=tuple(words)) if len(words) <= 11 else None
+    fractions = numbers.notna() & (numbers % 1 != 0)
+    codes = sorted(int(code) for code in numbers[numbers % 1 == 0])
+    missing: list[int | str] = list(counts.index[numbers.isna()])
+    while len(codes) > 2 and codes[-1] in _USUAL_MISSING and _detached(codes):
+        missing.append(codes.pop())
+    while len(codes) > 2 and codes[0] in _USUAL_MISSING and codes[1] - codes[0] > 1:
+        missing.append(codes.pop(0))
+    if (
+        len(codes) < 2
+        or codes[-1] - codes[0] >= MOST_CATEGORIES
+        or counts[fractions].sum() > counts.sum() / 10
+    ):
+        return None
+    return Answers((codes[0], codes[-1]), tuple(missing), fractions=bool(fractions.any()))
+
+
+def _detached(codes: Sequence[int]) -> bool:
+    """Whether the run of usual missing codes at the top stands apart from the other codes."""
+    top = [code for code in codes if code in _USUAL_MISSING and code > 0]
+    rest = [code for code in codes if code not in top]
+    return codes[-1] > MOST_CATEGORIES or (bool(rest) and top[0] - rest[-1] > 1)
+
+
+def item_sets(candidates: dict[str, Answers]) -> list[list[str]]:
+    """Sets of columns whose names start alike, or else whose answers are alike; the likeliest first."""
+    by_name: dict[str, list[str]] = defaultdict(list)
+    by_answers: dict[object, list[str]] = defaultdict(list)
+    for name, answers in candidates.items():
+        by_name[re.split(r"[\d_. ]", fold(name))[0]].append(name)
+        by_answers[answers.codes or tuple(map(fold, answers.words))].append(name)
+    named = [names for names in by_name.values() if len(names) > 2]
+    # Of two sets of about one size, trust the names; binary columns are often flags.
+    ranked = [(len(names), names) for names in named]
+    ranked += [
+        (len(names) / (2 if key in [(0, 1), (1, 2)] else 1.5), names) for key, names in by_answers.items()
+    ]
+    sets: list[list[str]] = []
+    for _, names in sorted(ranked, key=lambda entry: -entry[0]):
+        if len(names) > 1 and not any(set(names) & set(other) for other in sets):
+            sets.append(names)
+    return sets
+
+
+def against_the_rest(items: pd.DataFrame) -> list[str]:
+    """The items that load against most others on the first principal component."""
+    correlations = items.head(20_000).corr().fillna(0).to_numpy()
+    values, vectors = np.linalg.eigh(correlations)
+    loadings = vectors[:, -1] * np.sqrt(values[-1])
+    return list(items.columns[loadings * np.sign(np.median(loadings)) < -0.2])

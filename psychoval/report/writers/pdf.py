@@ -1,0 +1,31 @@
+"""PDF with bookmarks, typeset by Typst. The report reaches it as JSON, so no text is ever markup."""
+
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import typst
+
+from psychoval.report.writers.grids import PADDING
+from psychoval.report.writers.pages import ALERT, GREY, INK, RULE, STATUS_COLOURS, Pages, template
+
+
+def write(pages: Pages) -> bytes:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        elements = [asdict(element) for element in pages.elements]
+        for element in elements:
+            if picture := element.get("picture"):
+                (folder / f"{element['anchor']}.png").write_bytes(picture.pop("png"))
+        report = {
+            "title": pages.title,
+            "study": pages.study,
+            "facts": pages.facts,
+            "elements": elements,
+            "padding": PADDING,
+            "colours": {"ink": INK, "rule": RULE, "grey": GREY, "alert": ALERT} | STATUS_COLOURS,
+        }
+        (folder / "report.json").write_text(json.dumps(report), encoding="utf-8")
+        (folder / "report.typ").write_text(template("report.typ"), encoding="utf-8")
+        return typst.compile(str(folder / "report.typ"))

@@ -1,0 +1,98 @@
+#let report = json("report.json")
+#let colour(name) = rgb(report.colours.at(name))
+#let small(body) = text(8pt, fill: colour("grey"), body)
+#let name(exhibit) = if exhibit.kind == "table" [Table~#exhibit.number] else [Figure~#exhibit.number]
+
+#set document(title: report.title)
+#set text(10pt, font: ("Arial", "Liberation Sans", "Helvetica", "Libertinus Serif"), hyphenate: false)
+#set par(leading: 0.55em, spacing: 0.95em)
+#set page(
+  "us-letter",
+  margin: 1in,
+  header: small(report.study),
+  footer: small[#report.title #h(1fr) Page #context counter(page).display("1 of 1", both: true)],
+)
+#set heading(numbering: "1.1")
+#show heading: set text(fill: colour("ink"))
+#show heading: set block(above: 1.6em, below: 0.9em)
+#show figure: set block(breakable: true, sticky: true, above: 1.2em, below: 0.55em)
+#show figure: it => align(left, text(9.5pt, fill: colour("ink"), strong[
+  #it.supplement~#it.counter.display(). #it.caption.body
+]))
+#show outline.entry: set block(above: 0.55em)
+// A word too long for its column may break anywhere.
+#show regex("[^\s]{21,}"): it => it.text.clusters().map(box).join()
+
+#let cell(value, kind) = if kind == "status" and value in ("met", "not met", "not evaluable") {
+  text(fill: colour(value), strong(value))
+} else { value }
+
+#let tabulate(grid) = {
+  set text(grid.font_size * 1pt)
+  set par(leading: 0.45em)
+  set table.cell(breakable: false)
+  table(
+    columns: grid.widths.map(width => width * 1pt),
+    align: (x, y) => (if grid.kinds.at(x) == "number" { right } else { left }) + (if y == 0 { bottom } else { top }),
+    inset: (x: report.padding * 1pt, y: 3.4pt),
+    stroke: none,
+    table.header(
+      table.hline(stroke: 0.9pt + colour("ink")),
+      ..grid.header.map(label => text(fill: colour("ink"), strong(label))),
+      table.hline(stroke: 0.5pt + colour("ink")),
+    ),
+    ..for (row, ruled) in grid.rows.zip(grid.ruled) {
+      if ruled { (table.hline(stroke: 0.3pt + colour("rule")),) }
+      row.zip(grid.kinds).map(pair => cell(..pair))
+    },
+    table.hline(stroke: 0.9pt + colour("ink")),
+  )
+}
+
+#let exhibit(it) = {
+  if it.finding != "" { block(above: 1.4em)[#it.finding (#name(it))] }
+  let whole = it.grids.len() < 2 and it.grids.all(grid => grid.short)
+  block(breakable: not whole, above: 1.3em, below: 1.6em, width: 100%, {
+    figure([], kind: if it.kind == "table" { table } else { image }, caption: it.title)
+    if it.population != "" { block(sticky: true, above: 0.55em, below: 0.6em, small(it.population)) }
+    if it.picture != none { image(it.anchor + ".png", width: it.picture.width * 1in, alt: it.title) }
+    for (part, grid) in it.grids.enumerate() {
+      if part > 0 { block(sticky: true, above: 1.3em, below: 0.6em, small[#name(it), continued]) }
+      block(breakable: not grid.short, above: 0.6em, below: 0.7em, tabulate(grid))
+    }
+    set text(8pt, fill: colour("grey"))
+    for note in it.footnotes { block(spacing: 0.7em, note) }
+  })
+}
+
+#block(above: 2em, text(24pt, fill: colour("ink"), strong(report.title)))
+#text(13pt, fill: colour("grey"), report.study)
+#line(length: 100%, stroke: 1.5pt + colour("ink"))
+#grid(
+  columns: 2, column-gutter: 1.5em, row-gutter: 0.7em,
+  ..report.facts.pairs().map(((name, fact)) => (text(fill: colour("grey"), name), fact)).flatten(),
+)
+#outline(depth: 2)
+#for (kind, target, title) in (("table", table, "Tables"), ("figure", image, "Figures")) {
+  if report.elements.any(element => element.kind == kind) {
+    show outline.entry: set text(9pt)
+    outline(title: title, target: figure.where(kind: target))
+  }
+}
+#pagebreak()
+
+#for element in report.elements {
+  if element.kind == "heading" {
+    heading(level: element.level, element.title)
+  } else if element.kind == "paragraph" {
+    par(element.lines.first())
+  } else if element.kind == "alert" {
+    block(fill: colour("alert"), inset: 7pt, width: 100%, element.lines.first())
+  } else if element.kind == "bullets" {
+    list(spacing: 0.8em, ..element.lines)
+  } else if element.kind == "listing" {
+    raw(element.lines.join("\n"), block: true)
+  } else {
+    exhibit(element)
+  }
+}
