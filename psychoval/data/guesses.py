@@ -1,7 +1,8 @@
 """What a file seems to hold, for the draft of a plan. Nothing here is used in an analysis."""
 
+import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,12 +14,13 @@ from psychoval.data.levels import columns_like, fold
 from psychoval.data.source import LAYOUTS
 from psychoval.data.values import one_spelling
 
-SUBJECT = r"usubjid|subjid|(subject|subj|patient|pat|participant|person|respondent|record)?[ _.]?(id|no|nr|number)?|pid"
+SUBJECT = r"pid|(u?subj|subject|pat|patient|participant|person|respondent|record)?[ _.]?(id|no|nr|number)?"
 VISIT = r"a?visit([ _.]?(name|n|num|no))?|time[ _.]?(point)?|week|month|wave|occasion|period|assessment"
 ANCHOR = r".*(pgi|cgi|cibic|anchor|global|success|transition).*"
 ARM = r"arm|a?trt\w*|treatment|therapy|group"
 _VISIT_IN_NAME = re.compile(
-    r"(.*[ _.]|)((?:pre|post)(?:[ -]?(?:op|test))?|baseline|base|bl|fu|follow.?up|(?:week|wk|month|visit|[wmvt]) ?\d+)"
+    r"(.*[ _.]|)"
+    r"((?:pre|post)(?:[ -]?(?:op|test))?|baseline|base|bl|fu|follow.?up|(?:week|wk|month|visit|[wmvt]) ?\d+)"
     r"([ _.].*|)",
     re.IGNORECASE,
 )
@@ -46,19 +48,19 @@ def guess_layout(table: pd.DataFrame) -> str | None:
 
 
 def guess_patterns(columns: Iterable[str]) -> dict[str, dict[str, tuple[str, str]]]:
-    """With one row a patient: by visit, the pattern and the column of each name that two visits share."""
-    found: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    """With one row a patient: by visit, the pattern and the column of each name."""
+    families: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
     for column in columns:
-        if (parts := _VISIT_IN_NAME.fullmatch(column)) and (parts[1] or parts[3]):
-            name = parts[3][1:] or parts[1][:-1]
-            pattern = (
-                f"{parts[1]}{parts[2]}{parts[3][0]}{{}}" if parts[3] else f"{{}}{parts[1][-1]}{parts[2]}"
-            )
-            found[parts[2]].setdefault(name, (pattern, column))
-    shared = [
-        name for names in found.values() for name in names if sum(name in n for n in found.values()) > 1
-    ]
-    return {visit: names for visit, names in found.items() if len(names.keys() & set(shared)) > 2}
+        if (parts := _VISIT_IN_NAME.fullmatch(column)) and parts[3]:
+            families[parts[2], parts[1] + parts[2], ""][parts[3]] = column
+        elif parts and parts[1]:
+            families[parts[2], "", parts[1][-1] + parts[2]][parts[1][:-1]] = column
+    found: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for (visit, before, after), names in families.items():
+        common = re.sub(r"[^ _.]*$", "", os.path.commonprefix(list(names))) if before else ""
+        for name, column in names.items() if len(names) > 2 else ():
+            found[visit].setdefault(name.removeprefix(common), (f"{before}{common}{{}}{after}", column))
+    return found
 
 
 def read_answers(values: pd.Series) -> Answers | None:
@@ -101,8 +103,10 @@ def item_sets(candidates: dict[str, Answers]) -> list[list[str]]:
         by_name[re.split(r"[\d_. ]", fold(name))[0]].append(name)
         by_answers[answers.codes or tuple(map(fold, answers.words))].append(name)
     named = [names for names in by_name.values() if len(names) > 2]
-    # Of two sets of about one size, trust the names; binary columns are often flags.
-    ranked = [(len(names), names) for names in named]
+    # Alike answers count for less without alike names, and least in binary columns, which are often flags.
+    ranked = [
+        (max(3.0, Counter(candidates[n].codes for n in names).most_common(1)[0][1]), names) for names in named
+    ]
     ranked += [
         (len(names) / (2 if key in [(0, 1), (1, 2)] else 1.5), names) for key, names in by_answers.items()
     ]

@@ -25,7 +25,7 @@ def stand_in_data(
     visits: Iterable[Any] = (),
     score_range: tuple[float, float] | None = None,
 ) -> StudyData:
-    """As `load_data`. `levels` and `visits` are those that the plan names; other numbers fill `score_range`."""
+    """As `load_data`. `levels` and `visits` are the plan's; other numbers fill `score_range`."""
     rng, numeric, levels = np.random.default_rng(0), list(numeric), levels or {}
     times = [name for name in numeric if fold(name) == fold(plan.column_of("visit"))]
     names = _visits(plan, visits, bool(times))

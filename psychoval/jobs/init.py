@@ -180,9 +180,13 @@ def _categories(items: Mapping[str, Answers]) -> Iterator[str]:
     }
     if not all(fits.values()):
         yield "item_categories:  # GUESS"
-        yield from (f"  {_word(name)}: {span[0]}-{span[1]}" for name, span in spans.items() if not fits[name])
+        yield from (
+            f"  {_word(name)}: {min(low, span[0])}-{span[1]}"
+            for name, span in spans.items()
+            if not fits[name]
+        )
     if missing := dict.fromkeys(code for answers in items.values() for code in answers.missing):
-        yield f"missing: {_list(missing)}  # GUESS: these stand apart from the codes, so they may mean no answer"
+        yield f"missing: {_list(missing)}  # GUESS: far from the codes, so perhaps no answer"
     if fractions := [name for name, answers in items.items() if answers.fractions]:
         yield f"non_integer: {BLANK}  # missing or round: {listing(map(_word, fractions))} has such values"
 
@@ -205,7 +209,7 @@ def _examples(others: pd.DataFrame) -> Iterator[str]:
     measures = [n for n in others if pd.api.types.is_numeric_dtype(others[n]) and distinct[n] > 11]
     groups = [n for n in others if 1 < distinct[n] <= 6 and n not in anchors]
     arms = named_like(groups, guesses.ARM)
-    yield "# Each section below adds to the report. Take away the # where it applies; the columns are guesses."
+    yield "# Each section below adds to the report. Remove the # where it applies; the columns are guesses."
     yield f"# characteristics: {_list(groups[:6] or ['COLUMN'])}"
     yield "# anchors:"
     for name in anchors[:3] or ["COLUMN"]:

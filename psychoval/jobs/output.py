@@ -50,7 +50,7 @@ class Destination:
                 )
             if command and command != record["command"]:
                 raise PlanError(
-                    f"{self.folder} holds the results of `psychoval {record['command']}`. Choose another --out."
+                    f"{self.folder} was written by `psychoval {record['command']}`. Choose another --out."
                 )
             return record
         if others := sorted(path.name for path in self.folder.glob("[!.]*")):

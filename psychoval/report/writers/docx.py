@@ -7,12 +7,11 @@ from xml.sax.saxutils import escape
 
 import docx
 from docx.enum.style import WD_STYLE_TYPE
-from docx.enum.text import WD_TAB_ALIGNMENT, WD_TAB_LEADER
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from docx.shared import Inches, Pt, RGBColor
 
-from psychoval.report.writers.grids import PADDING, TEXT_WIDTH, Grid
+from psychoval.report.writers.grids import PADDING, Grid
 from psychoval.report.writers.pages import (
     ALERT,
     GREY,
@@ -83,11 +82,10 @@ def _blank_document(pages: Pages) -> Any:
     for name, look in STYLES.items():
         _define_style(word, name, *look)
     word.styles["Listing"].font.name = "Courier New"
-    word.styles["Alert"].element.pPr.spacing.addprevious(_element(f'<w:shd w:val="clear" w:fill="{ALERT}"/>'))
+    word.styles["Alert"].element.pPr.spacing.addprevious(
+        _element(f'<w:shd w:val="clear" w:color="auto" w:fill="{ALERT}"/>')
+    )
     word.styles["toc 2"].paragraph_format.left_indent = Pt(14)
-    for name in ("toc 1", "toc 2", "table of figures"):
-        stops = word.styles[name].paragraph_format.tab_stops
-        stops.add_tab_stop(Pt(TEXT_WIDTH), WD_TAB_ALIGNMENT.RIGHT, WD_TAB_LEADER.DOTS)
     section = word.sections[0]
     section.left_margin = section.right_margin = Inches(1)
     section.header.paragraphs[0].text = " \u2013 ".join(filter(None, [pages.study, pages.title]))
@@ -156,8 +154,7 @@ def _contents(pages: Pages) -> list[str]:
 def _index(title: str, instruction: str, entries: list[tuple[str, str, str]]) -> list[str]:
     lines = [_paragraph(_run(title), "TOC Heading")] if entries else []
     for position, (text, anchor, style) in enumerate(entries):
-        page = _field(rf"PAGEREF {anchor} \h", _run(""))
-        link = f'<w:hyperlink w:anchor="{anchor}">{_run(text)}<w:r><w:tab/></w:r>{page}</w:hyperlink>'
+        link = f'<w:hyperlink w:anchor="{anchor}">{_run(text)}</w:hyperlink>'
         start = _field_start(instruction) if position == 0 else ""
         end = _field_mark("end") if position == len(entries) - 1 else ""
         lines.append(_paragraph(start + link + end, style))
@@ -166,7 +163,11 @@ def _index(title: str, instruction: str, entries: list[tuple[str, str, str]]) ->
 
 def _exhibit(exhibit: Exhibit, position: int, word: Any) -> list[str]:
     kind = exhibit.kind.capitalize()
-    body = [_paragraph(_run(f"{exhibit.finding} ({exhibit.label})"), "Finding")] if exhibit.finding else []
+    body = (
+        [_paragraph(_run(f"{exhibit.finding} ({exhibit.label})"), "Finding", KEEP_WITH_NEXT)]
+        if exhibit.finding
+        else []
+    )
     number = _field(rf"SEQ {kind} \* ARABIC", _run(str(exhibit.number)))
     caption = _bookmark(_run(f"{kind} ") + number + _run(f". {exhibit.title}"), exhibit.anchor, position)
     body.append(_paragraph(caption, "Caption", KEEP_WITH_NEXT + "<w:keepLines/>"))

@@ -1,5 +1,6 @@
 """A table's cells as text, in columns that fit the page."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ FONT_SIZES = (8.5, 8.0)
 PADDING = 4.0  # points on each side of a cell
 LONGEST_UNBROKEN = 11.0  # ems; a longer word may be broken
 SHORT_TABLE = 30  # lines; such a table stays on one page
+LONGEST_GROUP = 12  # rows
 WORDS = ("text", "result", "status")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
@@ -34,7 +36,11 @@ class Grid:
     widths: list[float]  # points
     font_size: float
     ruled: list[bool]  # of each row: whether a new group starts there
-    short: bool
+    lines: list[int]  # of each row: about how many lines it takes
+
+    @property
+    def short(self) -> bool:
+        return sum(self.lines) <= SHORT_TABLE
 
     def kept_with_next(self, notes_follow: bool) -> list[bool]:
         """Of each row: whether a page must not end after it."""
@@ -91,6 +97,8 @@ def _print_groups_once(columns: list[list[str]]) -> list[bool]:
         return []
     same = np.logical_and.accumulate([[False, *map(str.__eq__, c[1:], c)] for c in columns], axis=0)
     for cells, repeats in zip(columns, same, strict=True):
+        if len(cells) > SHORT_TABLE and np.diff(np.flatnonzero([*~repeats, True])).max() > LONGEST_GROUP:
+            continue  # a page could start far from the label
         cells[:] = ["" if repeat else cell for cell, repeat in zip(cells, repeats, strict=False)]
     grouping = [repeats for repeats in same if repeats.any() and not repeats[1:].all()]
     return [False, *(~grouping[0][1:]).tolist()] if grouping else []
@@ -117,7 +125,7 @@ def _needs(heading: str, cells: Sequence[str], kind: str) -> tuple[float, float,
     title = 1.08 * _ems(heading)
     words = [_ems(word) for cell in distinct for word in cell.split(" ")]
     word = min(max(1.0, *words, *(1.08 * _ems(word) for word in heading.split(" "))), LONGEST_UNBROKEN)
-    least = max(word, min(whole, 7.0 if kind == "status" else whole / 3, 12.0), min(title / 4, 8.0))
+    least = max(word, min(whole, max(7.5, whole / 3), 12.0), min(title / 4, 8.0))
     easy = max(least, min(whole, 13.0), min(title / 2.5, 8.0))
     return least, easy, max(easy, min(max(whole, title), 45.0))
 
@@ -162,7 +170,7 @@ def grids(table: Table) -> list[Grid]:
     for part in _parts(needs[0], max(stub, 1), size):
         ems = _share_out(needs[:, part], (TEXT_WIDTH - 2 * PADDING * len(part)) / size)
         rows = [list(row) for row in zip(*(cells[k] for k in part), strict=True)]
-        short = len(rows) <= SHORT_TABLE and _lines(rows, ems) <= SHORT_TABLE
+        lines = [max(map(line_count, row, ems.tolist())) for row in rows]
         widths = (ems * size + 2 * PADDING).tolist()
         made.append(
             Grid(
@@ -172,11 +180,12 @@ def grids(table: Table) -> list[Grid]:
                 widths,
                 size,
                 ruled[: len(rows)],
-                short,
+                lines,
             )
         )
     return made
 
 
-def _lines(rows: Sequence[Sequence[str]], ems: np.ndarray) -> float:
-    return float(sum(np.ceil(0.99 * np.array([_ems(cell) for cell in row]) / ems).max() for row in rows))
+def line_count(text: str, ems: float) -> int:
+    needed = _ems(text) / ems
+    return 1 if needed < 1.001 else math.ceil(1.1 * needed)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typst
 
-from psychoval.report.writers.grids import PADDING
+from psychoval.report.writers.grids import PADDING, SHORT_TABLE
 from psychoval.report.writers.pages import ALERT, GREY, INK, RULE, STATUS_COLOURS, Pages, template
 
 
@@ -16,6 +16,8 @@ def write(pages: Pages) -> bytes:
         folder = Path(name)
         elements = [asdict(element) for element in pages.elements]
         for element in elements:
+            for grid in element.get("grids", ()):
+                grid["short"] = sum(grid["lines"]) <= SHORT_TABLE
             if picture := element.get("picture"):
                 (folder / f"{element['anchor']}.png").write_bytes(picture.pop("png"))
         report = {

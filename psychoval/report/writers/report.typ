@@ -50,7 +50,7 @@
 }
 
 #let exhibit(it) = {
-  if it.finding != "" { block(above: 1.4em)[#it.finding (#name(it))] }
+  if it.finding != "" { block(above: 1.4em, sticky: true)[#it.finding (#name(it))] }
   let whole = it.grids.len() < 2 and it.grids.all(grid => grid.short)
   block(breakable: not whole, above: 1.3em, below: 1.6em, width: 100%, {
     figure([], kind: if it.kind == "table" { table } else { image }, caption: it.title)

@@ -1,9 +1,10 @@
 """RTF as clinical reports have it: each table on pages of its own, with the study and page x of y."""
 
 import re
+from collections.abc import Iterator
 from itertools import accumulate
 
-from psychoval.report.writers.grids import PADDING, TEXT_WIDTH, Grid
+from psychoval.report.writers.grids import PADDING, TEXT_WIDTH, Grid, line_count
 from psychoval.report.writers.pages import Exhibit, Heading, Pages, Text
 
 HEADING_SIZES = {1: 28, 2: 24, 3: 21, 4: 20}  # half points
@@ -14,6 +15,7 @@ TEXT_LOOKS = {
     "listing": r"\f1\fs16",
 }
 RULE_ABOVE, RULE_BELOW = r"\clbrdrt\brdrs\brdrw10", r"\clbrdrb\brdrs\brdrw10"
+PAGE_LINES, FEWEST_LINES = 47, 15  # of a table
 NEW_PAGE = r"\pagebb"
 
 
@@ -35,21 +37,21 @@ def write(pages: Pages) -> bytes:
         _paragraph("Contents", r"\sb240\sa60\b\fs24"),
         *(_paragraph(f"{h.number}  {h.title}", rf"\li{240 * (h.level - 1)}\fs18") for h in pages.contents),
     ]
-    after_exhibit = True
+    start, lines_used = NEW_PAGE, 0
     for element in pages.elements:
-        start = NEW_PAGE if after_exhibit else ""
         if isinstance(element, Heading):
-            look = rf"\s{element.level}{start}\outlinelevel{element.level - 1}\keepn\sb240\sa100"
+            look = rf"\s{element.level}{start}\outlinelevel{element.level - 1}\keepn\sb240\sa100\b"
             body.append(
-                _paragraph(
-                    f"{element.number}  {element.title}", rf"{look}\b\fs{HEADING_SIZES[element.level]}"
-                )
+                _paragraph(f"{element.number}  {element.title}", rf"{look}\fs{HEADING_SIZES[element.level]}")
             )
+            start, lines_used = "", 3 + (0 if start else lines_used)
         elif isinstance(element, Text):
             body += [_paragraph(line, TEXT_LOOKS[element.kind]) for line in element.lines]
+            lines_used += 1 + _lines(element.lines, 10)
         else:
-            body += _exhibit(element, start)
-        after_exhibit = isinstance(element, Exhibit) or (after_exhibit and isinstance(element, Text))
+            start = NEW_PAGE if lines_used > PAGE_LINES / 2 else start
+            body += _exhibit(element, start, 0 if start else lines_used)
+            start, lines_used = NEW_PAGE, 0
     return "\n".join([*body, "}"]).encode("ascii")
 
 
@@ -72,24 +74,39 @@ def _paragraph(text: str, look: str) -> str:
     return rf"\pard\plain{look} {_escape(text)}\par"
 
 
-def _exhibit(exhibit: Exhibit, start: str) -> list[str]:
+def _exhibit(exhibit: Exhibit, start: str, lines_used: int) -> list[str]:
     finding = f"{exhibit.finding} ({exhibit.label})" if exhibit.finding else ""
+    title = f"{exhibit.label}. {exhibit.title}"
     body = [_paragraph(finding, rf"{start}\keepn\sa120\fs{20 if finding else 2}")]
+    notes = [_paragraph(note, r"\sb40\fs16") for note in exhibit.footnotes or [""]]
     if picture := exhibit.picture:
         size = rf"\picwgoal{1440 * picture.width:.0f}\pichgoal{1440 * picture.height:.0f}"
         image = picture.png.hex("\n", 64)
-        body += [
-            _paragraph(f"{exhibit.label}. {exhibit.title}", r"\keepn\b\fs19"),
-            _paragraph(exhibit.population, r"\keepn\sa60\fs17"),
-            rf"\pard\plain\keepn{{\pict\pngblip{size} {image}}}\par",
-        ]
-    for part, grid in enumerate(exhibit.grids):
-        if part:
-            body.append(_paragraph("", rf"{NEW_PAGE}\fs2"))
-        body += _table(
-            grid, f"{exhibit.label}. {exhibit.title}{' (continued)' * bool(part)}", exhibit.population
-        )
-    return body + [_paragraph(note, r"\sb40\fs16") for note in exhibit.footnotes or [""]]
+        caption = [_paragraph(title, r"\keepn\b\fs19"), _paragraph(exhibit.population, r"\keepn\sa60\fs17")]
+        return [*body, *caption, rf"\pard\plain\keepn{{\pict\pngblip{size} {image}}}\par", *notes]
+    room = max(PAGE_LINES - _lines([title, exhibit.population, *exhibit.footnotes], 8), FEWEST_LINES)
+    for number, (grid, rows) in enumerate(_sheets(exhibit.grids, room, lines_used + _lines([finding], 10))):
+        body += [_paragraph("", rf"{NEW_PAGE}\fs2")] if number else []
+        body += _table(grid, rows, title + " (continued)" * bool(number), exhibit.population) + notes
+    return body
+
+
+def _lines(paragraphs: list[str], size: float) -> int:
+    return sum(line_count(text, TEXT_WIDTH / size) for text in paragraphs)
+
+
+def _sheets(grids: list[Grid], room: int, used: int) -> Iterator[tuple[Grid, range]]:
+    """The rows of each page. Pages are broken here, so that each has the titles and the footnotes."""
+    for grid in grids:
+        first = 0
+        for row, lines in enumerate(grid.lines):
+            if used + lines > room and row > first + 2:
+                yield grid, range(first, row)
+                first = row
+                used = 0
+            used += lines
+        yield grid, range(first, len(grid.rows))
+        used = 0
 
 
 def _row(cells: list[tuple[str, str]], widths: list[float], frame: str, repeats: bool = False) -> str:
@@ -100,16 +117,16 @@ def _row(cells: list[tuple[str, str]], widths: list[float], frame: str, repeats:
     return rf"\trowd\trgaph{20 * PADDING:.0f}\trkeep{kind}{edges}{texts}\row"
 
 
-def _table(grid: Grid, title: str, population: str) -> list[str]:
-    """The title and the population are header rows, so that each page of a long table has them."""
+def _table(grid: Grid, rows: range, title: str, population: str) -> list[str]:
     size = rf"\fs{2 * grid.font_size:.0f}"
-    sides = [r"\qr" if kind == "number" else r"\ql" for kind in grid.kinds]
+    looks = [size + (r"\qr" if kind == "number" else r"\ql") for kind in grid.kinds]
     titles = [(title, r"\keepn\b\fs19"), (population, r"\keepn\fs17")]
-    rows = [_row([line], [sum(grid.widths)], "", True) for line in titles if line[0]]
-    header = [(text, rf"\keepn{side}\b{size}") for text, side in zip(grid.header, sides, strict=True)]
-    rows.append(_row(header, grid.widths, rf"\clvertalb{RULE_ABOVE}{RULE_BELOW}", True))
-    for cells, ruled, keep in zip(grid.rows, grid.ruled, grid.kept_with_next(True), strict=True):
-        frame = r"\clbrdrt\brdrhair\brdrw2" * ruled + RULE_BELOW * (cells is grid.rows[-1])
-        looks = [r"\keepn" * keep + side + size for side in sides]
-        rows.append(_row(list(zip(cells, looks, strict=True)), grid.widths, frame))
-    return rows
+    table = [_row([line], [sum(grid.widths)], "", True) for line in titles if line[0]]
+    header = [(text, rf"\keepn\b{look}") for text, look in zip(grid.header, looks, strict=True)]
+    table.append(_row(header, grid.widths, rf"\clvertalb{RULE_ABOVE}{RULE_BELOW}", True))
+    for row in rows:
+        frame = r"\clbrdrt\brdrhair\brdrw2" * (grid.ruled[row] and row > rows[0]) + RULE_BELOW * (
+            row == rows[-1]
+        )
+        table.append(_row(list(zip(grid.rows[row], looks, strict=True)), grid.widths, frame))
+    return table
