@@ -1,0 +1,241 @@
+"""The modern-psychometrics half of a validation: dimensions, models, DIF and scoring."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.instrument import Instrument
+from psychoval.diagnostics.dependence import LocalDependence, local_dependence
+from psychoval.diagnostics.dif import Dif, detect_dif
+from psychoval.diagnostics.reliability import omega
+from psychoval.diagnostics.s_x2 import ItemFit, item_fit
+from psychoval.errors import ModelError, NotEvaluableError, PlanError
+from psychoval.irt.confirmatory import fit_irt
+from psychoval.irt.exploratory import ExploratoryFit
+from psychoval.irt.fit import Fit
+from psychoval.irt.responses import prepare
+from psychoval.irt.scores import score
+from psychoval.irt.structures import Domains
+from psychoval.progress import announce
+from psychoval.study import calibration_criteria as judge
+from psychoval.study.calibration_models import (
+    Candidate,
+    Dimensions,
+    choose_structure,
+    comparison,
+    find_dimensions,
+    fit_structures,
+)
+from psychoval.study.calibration_plan import CalibrationPlan
+from psychoval.study.calibration_scoring import Scoring, decide_scoring
+from psychoval.study.criteria import Criterion, distrusted
+
+T = TypeVar("T")
+FEWEST_PATIENTS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Analyses:
+    """An analysis that was not evaluable is held as its reason."""
+
+    dimensions: Dimensions
+    domains: Domains
+    domain_source: str  # instrument or efa
+    models: Mapping[str, Candidate]
+    model_table: pd.DataFrame
+    structure: str
+    rule: str
+    fit: Fit = field(repr=False)
+    parameters: pd.DataFrame
+    dependence: LocalDependence
+    item_fit: ItemFit | str
+    dif: Mapping[str, Dif | str]
+    scoring: Scoring
+    refits: tuple[Candidate, ...] = field(repr=False)
+    sensitivity: pd.DataFrame
+
+    @property
+    def chosen(self) -> Candidate:
+        return self.models[self.structure]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    population: str
+    visit: str
+    analyses: Analyses | None
+    reason: str  # why there are none
+    criteria: Sequence[Criterion]
+    convergence: Sequence[Mapping[str, Any]]
+    plan: CalibrationPlan = field(repr=False)
+    instrument: Instrument = field(repr=False)
+
+    @property
+    def fit(self) -> Fit | None:
+        return self.analyses.fit if self.analyses else None
+
+    @property
+    def supported(self) -> str | None:
+        return self.analyses.scoring.supported if self.analyses else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.analyses.fit.notes if self.analyses else ()
+
+    def weighted_scores(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """EAP scores for the total and the instrument's domains, under the instrument's missing-item rule."""
+        if self.analyses is None:
+            raise NotEvaluableError(self.reason)
+        scored = self.instrument.score(answers).notna()
+        banks = self.analyses.scoring.banks
+        return pd.DataFrame(
+            {name: score(bank, answers)["theta"].where(scored[name]) for name, bank in banks.items()}
+        )
+
+
+def calibrate(
+    plan: CalibrationPlan,
+    instrument: Instrument,
+    samples: Mapping[str, pd.DataFrame],
+    population: str,
+    seed: int,
+) -> Calibration:
+    """The first sample is the calibration visit; the others are for sensitivity analyses."""
+    if plan.domains == "instrument" and not instrument.domains:
+        raise PlanError(
+            "irt.domains is 'instrument', but the instrument has no domains. Declare them, or use 'efa'."
+        )
+    visit = next(iter(samples))
+    found = _attempt(partial(_analyse, plan, instrument, samples, seed))
+    if isinstance(found, str):
+        criterion = Criterion.not_evaluable("IRT model fit", f"RMSEA < {plan.criteria.rmsea:g}", found)
+        return Calibration(population, visit, None, found, [criterion], [], plan, instrument)
+    records = _convergence(found)
+    return Calibration(
+        population, visit, found, "", _criteria(found, records, plan), records, plan, instrument
+    )
+
+
+def _attempt(analysis: Callable[[], T]) -> T | str:
+    try:
+        return analysis()
+    except (ModelError, NotEvaluableError) as error:
+        return str(error)
+
+
+def _analyse(
+    plan: CalibrationPlan, instrument: Instrument, samples: Mapping[str, pd.DataFrame], seed: int
+) -> Analyses:
+    (visit, sample), *later = samples.items()
+    families = dict.fromkeys(instrument.items, plan.model) | plan.item_models
+    responses = prepare(sample, instrument, families)
+    if (n := int(responses.distinct[1].sum())) < FEWEST_PATIENTS:
+        raise NotEvaluableError(
+            f"An item response model needs at least {FEWEST_PATIENTS} patients (n = {n})."
+        )
+    dimensions = find_dimensions(responses, plan, len(instrument.domains), seed)
+    solution = dimensions.chosen.fit
+    if not isinstance(solution, ExploratoryFit):
+        raise NotEvaluableError(dimensions.chosen.reason)
+    source = plan.domains or ("instrument" if instrument.domains else "efa")
+    domains = (
+        instrument.domains
+        if source == "instrument"
+        else solution.domains(0)
+        if dimensions.factors > 1
+        else {}
+    )
+    models = fit_structures(responses, domains, plan)
+    structure, rule = choose_structure(models, plan)
+    if (fit := models[structure].fit) is None:
+        raise NotEvaluableError(models[structure].reason)
+    settings: dict[str, Any] = {
+        "structure": structure,
+        "domains": domains,
+        "model": families,
+        "prior": plan.prior,
+    }
+    refits = tuple(
+        Candidate.tried(
+            f"{models[structure].name} at {name}", partial(fit_irt, frame, instrument, **settings)
+        )
+        for name, frame in later
+    )
+    by_visit = {visit: models[structure]} | {
+        name: refit for (name, _), refit in zip(later, refits, strict=True)
+    }
+    return Analyses(
+        dimensions,
+        domains,
+        source,
+        models,
+        comparison(list(models.values()), plan.criteria),
+        structure,
+        rule,
+        fit,
+        fit.summary(),
+        local_dependence(fit),
+        _attempt(partial(item_fit, fit)),
+        _test_dif(plan, instrument, sample, settings),
+        decide_scoring(models, fit, models[structure].name, instrument.domains, plan.criteria),
+        refits,
+        _sensitivity(fit, by_visit, plan),
+    )
+
+
+def _test_dif(
+    plan: CalibrationPlan, instrument: Instrument, sample: pd.DataFrame, settings: dict[str, Any]
+) -> dict[str, Dif | str]:
+    limits = {"alpha": plan.criteria.false_discovery_rate, "severe": plan.criteria.wabc / 4}
+    results = {}
+    for test in plan.dif:
+        label = test.column + (
+            " (Wald-2)" if test.method == "wald2" else " (given anchors)" if test.anchors else ""
+        )
+        announce(f"Testing DIF by {label}")
+        options = settings | limits | test.model_dump(exclude={"column"})
+        results[label] = _attempt(partial(detect_dif, sample, sample[test.column], instrument, **options))
+    return results
+
+
+def _sensitivity(fit: Fit, by_visit: Mapping[str, Candidate], plan: CalibrationPlan) -> pd.DataFrame:
+    """The chosen model at each visit, with Tucker's congruence between its loadings and the calibration's."""
+    table = comparison(list(by_visit.values()), plan.criteria)
+    fits = {visit: model.fit for visit, model in by_visit.items() if model.fit}
+    indices = [omega(refit) for refit in fits.values()]
+    congruence = []
+    for refit in fits.values():
+        first, second = (part.to_numpy().ravel() for part in fit.loadings.align(refit.loadings, join="inner"))
+        congruence.append(first @ second / np.linalg.norm(first) / np.linalg.norm(second))
+    table.insert(0, "visit", list(fits))
+    return table.assign(
+        omega=[own.omega for own in indices], omega_h=[own.omega_h for own in indices], congruence=congruence
+    )
+
+
+def _convergence(found: Analyses) -> list[dict[str, Any]]:
+    models = [*found.dimensions.solutions, *found.models.values(), *found.refits]
+    problems = {model.name: model.fit.problems for model in models if model.fit}
+    problems |= {f"DIF by {label}": dif.problems for label, dif in found.dif.items() if isinstance(dif, Dif)}
+    return [{"fit": name, "converged": not own, "detail": " ".join(own)} for name, own in problems.items()]
+
+
+def _criteria(found: Analyses, records: list[dict[str, Any]], plan: CalibrationPlan) -> list[Criterion]:
+    limits = plan.criteria
+    on_the_model = [
+        judge.slopes(found.fit, limits),
+        judge.independence(found.dependence, limits),
+        judge.item_fit(found.item_fit, limits),
+        *(row for label, dif in found.dif.items() for row in judge.bias(label, dif)),
+        judge.total_score(found.scoring, found.chosen, limits),
+    ]
+    return [
+        judge.convergence(records),
+        *judge.model_fit("Dimensionality", found.dimensions.chosen, limits),
+        *judge.model_fit("IRT model fit", found.chosen, limits),
+        *distrusted(on_the_model, found.fit.problems),
+    ]

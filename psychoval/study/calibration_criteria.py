@@ -1,0 +1,124 @@
+"""The summary's rows on dimensions, item response models, DIF and scoring."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from scipy.special import chdtrc
+
+from psychoval.diagnostics.dependence import LocalDependence
+from psychoval.diagnostics.dif import Dif
+from psychoval.diagnostics.s_x2 import ItemFit
+from psychoval.errors import listing
+from psychoval.irt.fit import Fit
+from psychoval.study.calibration_models import Candidate
+from psychoval.study.calibration_plan import IrtCriteria
+from psychoval.study.calibration_scoring import Scoring
+from psychoval.study.criteria import Criterion, distrusted
+
+SCORE_LABELS = {
+    "total": "unit-weighted total",
+    "domains": "unit-weighted domain scores",
+    "weighted_total": "empirically weighted total",
+    "weighted_domains": "empirically weighted domain scores",
+}
+
+
+def convergence(records: Sequence[Mapping[str, Any]]) -> Criterion:
+    failed = [record for record in records if not record["converged"]]
+    first = (
+        f"Not converged: {'; '.join(record['fit'] for record in failed)}. {failed[0]['detail']}"
+        if failed
+        else ""
+    )
+    result = f"{len(records) - len(failed)} of {len(records)} converged"
+    return Criterion.judged("Convergence of the IRT fits", "Every fit converges", result, not failed, first)
+
+
+def model_fit(name: str, model: Candidate, limits: IrtCriteria) -> list[Criterion]:
+    criterion = f"RMSEA < {limits.rmsea:g}"
+    if model.fit is None or model.overall is None:
+        return [Criterion.not_evaluable(name, criterion, model.reason)]
+    overall = model.overall
+    result = f"{model.name}: RMSEA {overall.rmsea:.3f} ({overall.rmsea_low:.3f}, {overall.rmsea_high:.3f})"
+    return distrusted([Criterion.judged(name, criterion, result, model.fits(limits))], model.fit.problems)
+
+
+def steepest_slopes(fit: Fit) -> pd.Series:
+    return pd.Series({item.name: max(map(abs, item.slopes)) for item in fit.bank.modelled})
+
+
+def slopes(fit: Fit, limits: IrtCriteria) -> Criterion:
+    steepest = steepest_slopes(fit)
+    steep = list(steepest.index[steepest > limits.slope])
+    reason = f"Above the limit: {listing(steep)}." if steep else ""
+    return Criterion.judged(
+        "Stable slopes", f"Every slope ≤ {limits.slope:g}", f"Largest {steepest.max():.2f}", not steep, reason
+    )
+
+
+def pairs_by_chance(dependence: LocalDependence, limit: float) -> float:
+    """At most about how many pairs pass the limit if the model is true."""
+    df = dependence.table["df"].to_numpy()
+    return float(chdtrc(df, df + limit * (2 * df) ** 0.5).sum())
+
+
+def independence(dependence: LocalDependence, limits: IrtCriteria) -> Criterion:
+    name, criterion = "Local independence", f"Every standardized LD ≤ {limits.local_dependence:g}"
+    values = dependence.table["standardized"]
+    if values.empty:
+        return Criterion.not_evaluable(name, criterion, "Nobody answered two items.")
+    above = int((values > limits.local_dependence).sum())
+    chance = pairs_by_chance(dependence, limits.local_dependence)
+    reason = f"Chance alone would put about {chance:.1f} above it." if above else ""
+    result = f"{above} of {len(values)} pairs above; largest {values.max():.1f}"
+    return Criterion.judged(name, criterion, result, not above, reason)
+
+
+def misfitting(items: ItemFit, limits: IrtCriteria) -> list[str]:
+    table = items.table
+    return list(
+        table.index[(table["p_adjusted"] < limits.false_discovery_rate) & (table["rmsea"] >= limits.rmsea)]
+    )
+
+
+def item_fit(items: ItemFit | str, limits: IrtCriteria) -> Criterion:
+    name, criterion = "Item fit", f"No item with a significant S-X2 and RMSEA ≥ {limits.rmsea:g}"
+    if isinstance(items, str):
+        return Criterion.not_evaluable(name, criterion, items)
+    tested, poor = items.table["p_value"].count(), misfitting(items, limits)
+    if not tested:
+        return Criterion.not_evaluable(name, criterion, "No item's table keeps any degrees of freedom.")
+    reason = f"Misfitting: {listing(poor)}." if poor else ""
+    return Criterion.judged(name, criterion, f"{len(poor)} of {tested} items misfit", not poor, reason)
+
+
+def bias(label: str, dif: Dif | str) -> list[Criterion]:
+    name, criterion = f"DIF by {label}", "No item is both significant and severe"
+    if isinstance(dif, str):
+        return [Criterion.not_evaluable(name, criterion, dif)]
+    table = dif.table
+    biased = list(table.index[table["biased"]])
+    result = f"{table['significant'].sum()} of {table['p_value'].count()} significant; {len(biased)} biased"
+    reason = " ".join([f"Biased: {listing(biased)}." if biased else "", *dif.problems]).strip()
+    return distrusted([Criterion.judged(name, criterion, result, not biased, reason)], dif.problems)
+
+
+def total_score(scoring: Scoring, chosen: Candidate, limits: IrtCriteria) -> Criterion:
+    name, indices = "A total score is supported", scoring.indices
+    reason = f"The models favour the {SCORE_LABELS[scoring.supported]}."
+    if indices.domains.empty:
+        criterion = f"One factor fits, and omega ≥ {limits.omega:g}"
+        if chosen.overall is None:
+            return Criterion.not_evaluable(name, criterion, chosen.reason)
+        if not chosen.fits(limits):
+            reason = (
+                "One factor does not fit, and there is no sound bifactor model to show that one dominates."
+            )
+        met = chosen.fits(limits) and scoring.supported == "total"
+        return Criterion.judged(name, criterion, f"Omega {indices.omega:.2f}", met, reason)
+    criterion = f"OmegaH / omega ≥ {limits.omega_ratio:g}, ECV ≥ {limits.ecv:g} and omega ≥ {limits.omega:g}"
+    if pd.isna(indices.ratio):
+        return Criterion.not_evaluable(name, criterion, f"There is no sound bifactor model. {reason}")
+    result = f"OmegaH / omega {indices.ratio:.2f}; ECV {indices.ecv:.2f}; omega {indices.omega:.2f}"
+    return Criterion.judged(name, criterion, result, scoring.supported == "total", reason)

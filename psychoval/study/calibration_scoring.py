@@ -1,0 +1,92 @@
+"""Which score the models support, and how precisely it measures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.instrument import TOTAL
+from psychoval.diagnostics.reliability import Omega, omega
+from psychoval.irt.bank import Bank
+from psychoval.irt.fit import Fit
+from psychoval.irt.likelihood.marginal import general_and_specific
+from psychoval.irt.scores import sum_score_table
+from psychoval.irt.structures import Domains
+from psychoval.irt.sum_scores import sum_score_moments
+from psychoval.link.information import item_information
+from psychoval.study.calibration_models import Candidate, general_factor_dominates
+from psychoval.study.calibration_plan import IrtCriteria
+
+THETA = np.linspace(-4, 4, 41).round(10)
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """`supported` is total, domains, weighted_total or weighted_domains.
+
+    `indices` come from the model named in `basis`. `curves` and `sum_scores` are those of the chosen model:
+    for the total or, if its factors are correlated, for each domain.
+    """
+
+    basis: str
+    indices: Omega
+    bifactor_loadings: pd.DataFrame  # general and specific
+    supported: str
+    distinct_domains: tuple[str, ...]
+    curves: Mapping[str, pd.DataFrame]
+    sum_scores: Mapping[str, pd.DataFrame]
+    banks: Mapping[str, Bank] = field(repr=False)  # for the empirically weighted scores
+
+
+def decide_scoring(
+    models: Mapping[str, Candidate], fit: Fit, name: str, declared: Domains, criteria: IrtCriteria
+) -> Scoring:
+    sound = {structure: model.fit for structure, model in models.items() if model.fit and model.sound}
+    # Only a bifactor model can weigh the total against the domains.
+    basis = sound.get("bifactor", fit)
+    indices = omega(basis)
+    total = general_factor_dominates(indices, criteria)
+    low = indices.omega < criteria.omega if total else (indices.domains["omega"] < criteria.omega).all()
+    distinct = [name for name, row in indices.domains.iterrows() if row["omega_hs"] >= criteria.omega_hs]
+    bank = fit.bank
+    scales = (
+        {name: bank.subscale(name) for name in bank.factors}
+        if bank.structure == "correlated"
+        else {TOTAL: bank}
+    )
+    return Scoring(
+        name if basis is fit else models["bifactor"].name,
+        indices,
+        pd.DataFrame(
+            general_and_specific(basis.loadings.to_numpy()), basis.loadings.index, ["general", "specific"]
+        )
+        if basis.bank.structure == "bifactor"
+        else pd.DataFrame(),
+        ("weighted_" if low else "") + (TOTAL if total else "domains"),
+        tuple(distinct),
+        {name: _curves(own) for name, own in scales.items()},
+        {name: sum_score_table(own) for name, own in scales.items()},
+        _weighting_banks(fit, sound, declared),
+    )
+
+
+def _curves(bank: Bank) -> pd.DataFrame:
+    information = item_information(bank, THETA).sum(axis=1).to_numpy()
+    columns = {"theta": THETA, "expected": sum_score_moments(bank, THETA)[0], "information": information}
+    return pd.DataFrame(columns).assign(se=1 / np.sqrt(np.maximum(information, 1e-12)))
+
+
+def _weighting_banks(fit: Fit, sound: Mapping[str, Fit], declared: Domains) -> dict[str, Bank]:
+    """Each score uses its own items only: a domain's weights come from its own factor where there is one."""
+    general = (
+        fit if fit.bank.structure != "correlated" else sound.get("bifactor") or sound.get("unidimensional")
+    )
+    correlated = fit if fit.bank.structure == "correlated" else sound.get("correlated")
+    banks = {TOTAL: general.bank} if general else {}
+    varying = {item.name for item in fit.bank.modelled}
+    for name, items in declared.items():
+        source = correlated if correlated and name in correlated.bank.factors else general
+        if source and varying & set(items):
+            banks[name] = source.bank.select(items)
+    return banks
