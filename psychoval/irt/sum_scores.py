@@ -1,6 +1,7 @@
 """The exact distribution of the sum score given the latent variable (Lord-Wingersky)."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +10,15 @@ from psychoval.errors import BankError, listing
 from psychoval.irt.bank import Bank, Item
 from psychoval.results import Floats, Ints
 
+LONG = 64  # scores, beyond which two distributions are faster convolved point by point
+
 
 def convolve(first: Floats, second: Floats) -> Floats:
     """The distribution of a sum of two independent scores; each is (scores from 0, points)."""
     short, long = sorted((first, second), key=len)
+    if len(short) > LONG:
+        rows = (np.ascontiguousarray(part.T) for part in (short, long))
+        return np.reshape(list(map(np.convolve, *rows)), (-1, len(short) + len(long) - 1)).T
     margin = len(short) - 1
     padded = np.zeros((len(long) + 2 * margin, *long.shape[1:]))
     padded[margin : margin + len(long)] = long
@@ -32,10 +38,14 @@ def item_distribution(item: Item, theta: Floats) -> Floats:
 
 def conditional_distribution(items: Iterable[Item], theta: Floats) -> Floats:
     """(scores from the lowest, points), with every factor known."""
-    total = np.ones((1, len(theta)))
+    parts: list[Floats] = [np.ones((1, len(theta)))]
     for item in items:
-        total = convolve(total, item_distribution(item, theta))
-    return total
+        distribution = item_distribution(item, theta)
+        if len(parts[-1]) > 2 * LONG:
+            parts.append(distribution)
+        else:
+            parts[-1] = convolve(parts[-1], distribution)
+    return reduce(convolve, parts)
 
 
 def require_one_latent_variable(bank: Bank) -> None:

@@ -16,10 +16,11 @@ from psychoval.link.totals import ItemSum, Rule, SimulatedTotal, Total
 from psychoval.results import Floats, Ints, Result
 
 if TYPE_CHECKING:
-    pass
+    from matplotlib.figure import Figure
 
 Scale = Literal["score", "z"]
 
+CURVES = ("mean", "sd", "z_mean", "z_sd")
 FAR = 1e4  # a psi that stands for infinity
 BLOCK = 512  # points evaluated at once
 # Central differences of fourth order: weights at -2, -1, 0, 1 and 2 steps.
@@ -34,6 +35,12 @@ def z_cuts(count: int) -> Floats:
 def z_scores(count: int) -> Floats:
     """The z value of each of `count` scores."""
     return ndtri((np.arange(count) + 0.5) / count)
+
+
+def _mean_and_sd(values: Floats, pmf: Floats) -> Floats:
+    mean = values @ pmf
+    deviations = values[:, None] - mean
+    return np.array([mean, np.sqrt(np.einsum("sp,sp,sp->p", pmf, deviations, deviations))])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,6 +67,13 @@ class Link(Result):
     @property
     def z_scores(self) -> Floats:
         return z_scores(len(self.scores))
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        """What each curve can't leave. An SD is at most half the range."""
+        (lowest, highest), z = self.score_range, float(self.z_scores[-1])
+        limits = (lowest, highest), (0, (highest - lowest) / 2), (-z, z), (0, z)
+        return dict(zip(CURVES, limits, strict=True))
 
     def mean(self, psi: ArrayLike, derivative: int = 0) -> Floats:
         """pn1: the expected total."""
@@ -89,8 +103,8 @@ class Link(Result):
 
     def curves(self, psi: ArrayLike, derivative: int = 0) -> pd.DataFrame:
         points = np.asarray(psi, dtype=float).ravel()
-        columns = [points, *self.moments(points, "score", derivative), *self.moments(points, "z", derivative)]
-        return pd.DataFrame(np.transpose(columns), columns=["psi", "mean", "sd", "z_mean", "z_sd"])
+        columns = [points, *self._evaluate(self._all_moments, points, derivative)]
+        return pd.DataFrame(np.transpose(columns), columns=["psi", *CURVES])
 
     @cached_property
     def psi_range(self) -> tuple[float, float]:
@@ -162,6 +176,18 @@ class Link(Result):
         """The SD at the psi whose mean is `value`."""
         return self.moments(self.inverse(value, scale), scale)[1]
 
+    def information(self, psi: ArrayLike) -> pd.DataFrame:
+        """Fisher information under the items, the exact total, I-CV, I-BI and S-CV."""
+        from psychoval.link.information import information
+
+        return information(self, psi)[0]
+
+    def bands(self, psi: ArrayLike, level: float = 0.95) -> pd.DataFrame:
+        """The curves with standard errors and pointwise intervals, from a fit's covariance."""
+        from psychoval.link.bands import curves_with_bands
+
+        return curves_with_bands(self, psi, level)
+
     def heading(self) -> str:
         lowest, highest = self.score_range
         return f"Link from psi to the total of {len(self.bank.items)} items ({lowest} to {highest})"
@@ -169,14 +195,26 @@ class Link(Result):
     def summary(self) -> pd.DataFrame:
         return self.curves(np.arange(self.psi_range[0], self.psi_range[1] + 1)).set_index("psi")
 
+    def plot(self) -> "Figure":
+        """The mean and the SD against psi and against each other, on both scales."""
+        from psychoval.link.figures import link_curves
+
+        return link_curves(self.curves(np.linspace(*self.psi_range, 121)), ("score", "z"))
+
     @cached_property
     def _steepest(self) -> float:
         return max(1.0, float(np.abs(self.bank.slopes[:, 0]).max()))
 
     def _z_moments(self, psi: Floats) -> Floats:
-        z, pmf = self.z_scores, self.total.distribution(psi)
-        mean = z @ pmf
-        return np.array([mean, np.sqrt(np.einsum("sp,sp->p", pmf, np.square(z[:, None] - mean)))])
+        return _mean_and_sd(self.z_scores, self.total.distribution(psi))
+
+    def _all_moments(self, psi: Floats) -> Floats:
+        pmf = self.total.distribution(psi)
+        # A simulated total may have fractions, which its distribution rounds away.
+        on_score = (
+            self.total.moments(psi) if self.total.noise else _mean_and_sd(self.scores.astype(float), pmf)
+        )
+        return np.vstack([on_score, _mean_and_sd(self.z_scores, pmf)])
 
     def _evaluate(self, curve: Callable[[Floats], Floats], psi: ArrayLike, derivative: int) -> Floats:
         points = np.clip(np.asarray(psi, dtype=float), -FAR, FAR)
@@ -210,9 +248,7 @@ def build_link(
     given), or a function from a DataFrame of item scores to the totals. That link is simulated, from
     `draws` answers at each psi.
     """
-    bank = getattr(source, "bank", source)
-    if not isinstance(bank, Bank):
-        raise PlanError(f"A link needs a bank or a fit, not {type(source).__name__}. See read_bank.")
+    bank = _bank_of(source)
     covariance = getattr(source, "covariance", None)
     notes = [*bank.notes, *getattr(source, "problems", ())]
     if subscale is not None:
@@ -231,13 +267,21 @@ def build_link(
 
 def build_links(source: Any) -> dict[str, Link]:
     """The link of the total, where one latent variable lies behind it, and of each subscale."""
-    bank = getattr(source, "bank", source)
+    bank = _bank_of(source)
     whole = bank.structure in ("unidimensional", "bifactor") or not bank.domains
     links = {"total": build_link(source)} if whole else {}
     modelled = {item.name for item in bank.modelled}
-    return links | {
-        name: build_link(source, name) for name, items in bank.domains.items() if modelled & {*items}
-    }
+    for name, items in bank.domains.items():
+        if modelled & {*items} and not (whole and {*items} == {*bank.names}):
+            links[f"{name} (subscale)" if name == "total" else name] = build_link(source, name)
+    return links
+
+
+def _bank_of(source: Any) -> Bank:
+    bank = getattr(source, "bank", source)
+    if not isinstance(bank, Bank):
+        raise PlanError(f"A link needs a bank or a fit, not {type(source).__name__}. See read_bank.")
+    return bank
 
 
 def _part_of(covariance: pd.DataFrame, whole: Bank, part: Bank) -> pd.DataFrame:

@@ -39,7 +39,9 @@ class Simulator:
         """A row for each visit attended, by the design's patients or by `sizes` of them in each arm."""
         design, visits = self.design, len(self.design.times)
         sizes = sizes or design.sizes
-        self._check(sum(sizes), items)
+        self.check_size(sum(sizes))
+        if items and (taken := set(COLUMNS) & set(self.bank.names)):
+            raise PlanError(f"Rename the items {listing(sorted(taken))}: a simulated trial uses those names.")
         arm = np.repeat(np.arange(len(sizes)), sizes)
         psi = self.latent(arm, rng)
         scores = self.item_scores(psi, rng)
@@ -131,14 +133,10 @@ class Simulator:
         level = brentq(lambda x: -np.expm1(-np.exp(x) * final).mean() - dropout.rate, -350, 350)
         return _Hazard(level, centre, spread)
 
-    def _check(self, patients: int, items: bool) -> None:
-        if items and (taken := set(COLUMNS) & set(self.bank.names)):
-            raise PlanError(f"Rename the items {listing(sorted(taken))}: a simulated trial uses those names.")
+    def check_size(self, patients: int) -> None:
         answers = patients * len(self.design.times) * len(self.bank.items)
         if answers > MOST_ANSWERS:
-            raise PlanError(
-                f"Patients x visits x items come to {answers:,}; the limit is {MOST_ANSWERS:,}."
-            )
+            raise PlanError(f"Patients x visits x items come to {answers:,}; the limit is {MOST_ANSWERS:,}.")
 
 
 def simulate_trial(bank: Bank, design: Design, seed: int | np.random.Generator = 0) -> pd.DataFrame:

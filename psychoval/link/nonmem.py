@@ -1,0 +1,123 @@
+"""NONMEM control streams for the models that use the link, with a linear progression to start from."""
+
+from psychoval.link.chebyshev import Approximation, Series
+from psychoval.link.curves import z_cuts
+from psychoval.link.export import description, header
+
+FAR_CUT = 1e3  # stands for infinity on the z scale
+
+STREAM = """\
+$SIZES DIMNEW=10000 DIMTMP=10000 DIMCNS=20000
+$PROBLEM {model} model of a total score
+{header}; DV is the total score. Add covariates and drug effects to {state}.
+$INPUT ID TIME DV MDV
+$DATA data.csv IGNORE=@
+$PRED
+MU_1 = THETA(1)
+MU_2 = THETA(2)
+BASE = MU_1 + ETA(1)
+SLOPE = MU_2 + ETA(2)
+{state} = BASE + SLOPE*TIME
+{statements}
+{thetas}
+$OMEGA {variance:.3g} ; IIV_BASE
+$OMEGA {slope_variance:.3g} ; IIV_SLOPE
+{estimation}
+$COVARIANCE
+$TABLE ID TIME DV {columns} NOAPPEND ONEHEADER NOPRINT FILE={table}.tab
+"""
+CONTINUOUS = """\
+$SIGMA 1 FIX
+$ESTIMATION METHOD=CONDITIONAL LAPLACIAN INTERACTION MAXEVAL=9999 PRINT=5 NOABORT
+; For the full -2 log-likelihood, add N*LOG(2*PI) to the objective function."""
+BOUNDED = "$ESTIMATION METHOD=CONDITIONAL LAPLACIAN LIKELIHOOD MAXEVAL=9999 PRINT=5 NOABORT"
+
+
+def control_streams(approximation: Approximation, score_range: tuple[int, int]) -> dict[str, str]:
+    """By model: I-CV, MI-CV, SDI-CV, I-BI, MI-BI and SDI-BI. SDI needs a link that inverts."""
+    return {
+        f"{informed}-{kind}": _stream(informed, kind, approximation, score_range)
+        for kind, prefix in (("CV", ""), ("BI", "z_"))
+        for informed in ("I", "MI", "SDI")
+        if informed != "SDI" or f"{prefix}sd_at_mean" in approximation.series
+    }
+
+
+def _stream(informed: str, kind: str, approximation: Approximation, score_range: tuple[int, int]) -> str:
+    prefix = "z_" if kind == "BI" else ""
+    mean, sd = approximation.series[f"{prefix}mean"], approximation.series[f"{prefix}sd"]
+    start = min(max(0.0, mean.domain[0] + 1), mean.domain[1] - 1)
+    state, baseline, unit = "PSI", start, 1.0
+    if informed == "SDI":
+        state, baseline, unit = "IPRED", float(mean(start)), abs(float(mean(start + 0.5) - mean(start - 0.5)))
+        statements = _clenshaw(approximation.series[f"{prefix}sd_at_mean"], "IPRED", "W", "S")
+    else:
+        statements = _clenshaw(mean, "PSI", "IPRED", "M")
+        statements += _clenshaw(sd, "PSI", "W", "S") if informed == "I" else ["W = THETA(3)"]
+    statements += (
+        _bounded_integer(score_range) if kind == "BI" else ["IWRES = (DV - IPRED)/W", "Y = IPRED + W*EPS(1)"]
+    )
+    # NONMEM refuses an initial estimate of zero.
+    thetas = [f"$THETA {baseline or 0.1:.3g} ; POP_BASE", f"$THETA {0.1 * unit:.3g} ; POP_SLOPE"]
+    thetas += [f"$THETA (0, {float(sd(start)):.3g}) ; POP_W"] if informed == "MI" else []
+    return STREAM.format(
+        model=f"{informed}-{kind}",
+        header=header(approximation, score_range, ";"),
+        state=state,
+        statements="\n".join(statements),
+        thetas="\n".join(thetas),
+        variance=0.5 * unit**2,
+        slope_variance=0.05 * unit**2,
+        estimation=BOUNDED if kind == "BI" else CONTINUOUS,
+        columns=" ".join(dict.fromkeys([state, "IPRED", "W", *(["IWRES"] if kind == "CV" else [])])),
+        table=f"{informed}_{kind}".lower(),
+    )
+
+
+def _constant(value: float) -> str:
+    """Seventeen digits, which hold a double exactly. A sign is bracketed, since it may follow an operator."""
+    text = f"{value:.16E}".replace("E", "D")
+    return f"({text})" if text.startswith("-") else text
+
+
+def _held(variable: str, limits: tuple[float, float]) -> list[str]:
+    low, high = (_constant(limit).strip("()") for limit in limits)
+    return [f"IF ({variable}.LT.{low}) {variable} = {low}", f"IF ({variable}.GT.{high}) {variable} = {high}"]
+
+
+def _clenshaw(series: Series, argument: str, result: str, tag: str) -> list[str]:
+    """Clenshaw's recurrence, unrolled, since abbreviated code has no arrays."""
+    variable, x = f"{tag}ARG", f"{tag}X"
+    lines = [f"; {description(series)}", f"{variable} = {argument}", *_held(variable, series.domain)]
+    if series.logit_between:
+        low, high = map(_constant, series.logit_between)
+        lines.append(f"{tag}LOGIT = LOG(({variable} - {low})/({high} - {variable}))")
+        variable = f"{tag}LOGIT"
+    start, end = series.window
+    lines.append(f"{x} = ({variable} - {_constant((start + end) / 2)})/{_constant((end - start) / 2)}")
+    for k in range(series.degree, -1, -1):
+        line = f"{f'{tag}B{k}' if k else result} = {_constant(series.coefficients[k])}"
+        line += f" + {'2*' if k else ''}{x}*{tag}B{k + 1}" if k < series.degree else ""
+        lines.append(line + (f" - {tag}B{k + 2}" if k + 1 < series.degree else ""))
+    return lines + _held(result, series.bounds)
+
+
+def _bounded_integer(score_range: tuple[int, int]) -> list[str]:
+    scores = range(score_range[0], score_range[1] + 1)
+    cuts = [_constant(cut) for cut in z_cuts(len(scores)).clip(-FAR_CUT, FAR_CUT)]
+    lines = ["; The observed total lies between two cut points on the z scale.", "ZLOW = 0", "ZHIGH = 0"]
+    for score, low, high in zip(scores, cuts, cuts[1:], strict=False):
+        lines += [f"IF (DV.EQ.{score}) ZLOW = {low}", f"IF (DV.EQ.{score}) ZHIGH = {high}"]
+    return [
+        *lines,
+        "; Stop at an observation that is not a possible total.",
+        "IF (ZLOW.EQ.ZHIGH.AND.MDV.EQ.0) EXIT 1 1",
+        "; Work in the lower tail, where small probabilities keep their precision.",
+        "SIDE = 1",
+        "IF (ZLOW.GT.IPRED) SIDE = -1",
+        "PHIGH = PHI(SIDE*(ZHIGH - IPRED)/W)",
+        "PLOW = PHI(SIDE*(ZLOW - IPRED)/W)",
+        "PSCORE = SIDE*(PHIGH - PLOW)",
+        "IF (PSCORE.LT.1D-100) PSCORE = 1D-100",
+        "Y = PSCORE",
+    ]

@@ -1,0 +1,92 @@
+"""The link of a bank or a fit, as results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from psychoval.errors import BankError, NotEvaluableError
+from psychoval.link.bands import curves_with_bands
+from psychoval.link.chebyshev import Approximation, approximate, checked_range
+from psychoval.link.curves import Link, build_links
+from psychoval.link.information import information, pooled_sd
+
+POINTS_A_UNIT = 10
+MOST_POINTS = 401
+
+
+@dataclass(frozen=True, eq=False)
+class LinkSummary:
+    name: str  # "total", or a subscale
+    items: int
+    structure: str
+    score_range: tuple[int, int]
+    psi_range: tuple[float, float]
+    curves: pd.DataFrame
+    information: pd.DataFrame
+    item_information: pd.DataFrame
+    residual_sd: float  # S-CV's
+    share_lost: float | None  # of the information, averaged over a standard normal psi
+    approximation: Approximation | None
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class LinkResults:
+    links: tuple[LinkSummary, ...]
+    notes: tuple[str, ...]
+
+
+def describe_link(source: Any, seed: int = 0) -> LinkResults:
+    """The link of the total or, for correlated factors, of each subscale."""
+    links = build_links(source)
+    return describe_links({"total": links["total"]} if "total" in links else links, seed=seed)
+
+
+def describe_links(
+    links: dict[str, Link],
+    psi_range: Sequence[float] | None = None,
+    tolerances: Sequence[float] | None = None,
+    seed: int = 0,
+) -> LinkResults:
+    """With `tolerances`, the Chebyshev series too."""
+    summaries = tuple(_summary(name, link, psi_range, tolerances, seed) for name, link in links.items())
+    return LinkResults(
+        summaries, tuple(dict.fromkeys(note for link in links.values() for note in link.notes))
+    )
+
+
+def _summary(
+    name: str, link: Link, psi_range: Sequence[float] | None, tolerances: Sequence[float] | None, seed: int
+) -> LinkSummary:
+    low, high = checked_range(psi_range or link.psi_range)
+    psi = np.linspace(low, high, np.clip(round((high - low) * POINTS_A_UNIT) + 1, 21, MOST_POINTS)).round(10)
+    notes = []
+    try:
+        curves = curves_with_bands(link, psi)
+    except NotEvaluableError:
+        curves = link.curves(psi)
+    try:
+        link.require_monotone()
+    except BankError as error:
+        notes.append(str(error))
+    residual_sd = pooled_sd(link)
+    table, parts = information(link, psi, residual_sd, seed)
+    density = np.exp(-0.5 * (psi**2 - np.min(psi**2)))
+    lost = 1 - density @ table["exact"] / max(density @ table["items"], 1e-300) if "exact" in table else None
+    return LinkSummary(
+        name=name,
+        items=len(link.bank.items),
+        structure=link.bank.structure,
+        score_range=link.score_range,
+        psi_range=(low, high),
+        curves=curves,
+        information=table,
+        item_information=parts,
+        residual_sd=residual_sd,
+        share_lost=None if lost is None else max(float(lost), 0.0),
+        approximation=None if tolerances is None else approximate(link, (low, high), tolerances),
+        notes=tuple(notes),
+    )
