@@ -120,7 +120,8 @@ def _parse(column: pd.Series, spec: Declared) -> Floats:
             numbers[k] = float(value)
         except (TypeError, ValueError):
             raise DataError(
-                f"Item '{spec.name}' has the text '{value}' in row {column.index[(positions == k).argmax()]}. "
+                f"Item '{spec.name}' has the text '{value}' in row "
+                f"{column.index[(positions == k).argmax()]}. "
                 "Answers must be whole numbers. If the column is no item, leave it out; if the text means "
                 "'no answer', declare it under missing_codes."
             ) from None

@@ -62,6 +62,7 @@ def global_fit(fit: Fit) -> GlobalFit:
     null, null_df = float(sizes[*pairs] @ seen**2), len(seen)
     excess = max(statistic - df, 0)
     low, high = (_noncentrality(statistic, df, level) for level in (0.95, 0.05))
+    rmsea, rmsea_low, rmsea_high = ((each / df / max(n - 1, 1)) ** 0.5 for each in (excess, low, high))
     notes = fit.problems
     if sizes.min() < fit.nobs:
         notes += (f"Answers are missing, so each moment has its own N; the RMSEA uses their mean, {n:.0f}.",)
@@ -69,7 +70,9 @@ def global_fit(fit: Fit) -> GlobalFit:
         statistic,
         df,
         float(chdtrc(df, statistic)),
-        *np.sqrt(np.array([excess, low, high]) / (df * max(n - 1, 1))).tolist(),
+        rmsea,
+        rmsea_low,
+        rmsea_high,
         srmsr=float(np.sqrt(np.mean((seen - implied) ** 2))),
         cfi=1 - excess / max(null - null_df, excess, 1e-12),
         tli=(null / null_df - statistic / df) / (null / null_df - 1),
@@ -111,7 +114,7 @@ def _statistic(fit: Fit, moments: Moments, residuals: Floats) -> float:
     whitened = linalg.solve_triangular(
         root, np.column_stack([jacobian, residuals]), lower=True, check_finite=False
     )
-    return float(np.linalg.qr(whitened, mode="r")[-1, -1] ** 2)
+    return float(linalg.qr(whitened, mode="raw", overwrite_a=True, check_finite=False)[1][-1, -1] ** 2)
 
 
 def _noncentrality(statistic: float, df: int, level: float) -> float:

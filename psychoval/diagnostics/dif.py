@@ -141,7 +141,8 @@ def detect_dif(
     notes = [*problems, *members.notes, *responses.notes]
     if untested := list(table.index[table["statistic"].isna()]):
         notes.append(
-            f"{listing(untested)}: not tested, being constant or unanswered in a group, or a factor's only anchor."
+            f"{listing(untested)}: not tested, being constant or unanswered in a group, or a factor's "
+            "only anchor."
         )
     return Dif(method, table, groups, tuple(table.index[table["anchor"]]), problems, tuple(notes), curves)
 

@@ -15,7 +15,7 @@ SEVERE_SHARE_OF_RANGE = 0.30 / 4  # the usual wABC of 0.30 is for items with fiv
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """(groups, THETA): an item's expected score along its main factor, and each group's share at each point."""
+    """(groups, THETA): an item's expected score along its main factor, and each group's density."""
 
     expected: Floats
     densities: Floats

@@ -28,7 +28,8 @@ def aligned(group: ArrayLike, index: pd.Index) -> pd.Series:
     if isinstance(group, pd.Series) and not group.index.equals(index):
         if not group.index.is_unique or not index.isin(group.index).all():
             raise DataError(
-                "The index of the groups does not match that of the items. To pair them by position, pass group.to_numpy()."
+                "The index of the groups does not match that of the items. To pair them by position, "
+                "pass group.to_numpy()."
             )
         return group.reindex(index)
     if isinstance(group, pd.Series):

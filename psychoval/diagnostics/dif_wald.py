@@ -43,12 +43,12 @@ def _wald(found: Estimate, positions: Ints) -> tuple[float, int]:
 
 def _test(model: GroupedModel, free: Bools, tested: Bools, hold_distributions: bool = False) -> Tests:
     found = model.freed(free, hold_distributions)
-    unstable = (found.runaway | undetermined(found)).any(axis=0)
+    unstable = np.nonzero(found.runaway | undetermined(found))[1]
     tests = {}
     for item in np.flatnonzero(tested).tolist():
         own = model.positions(item)
         tests[item] = ItemTest(found, *_wald(found, own), *_wald(found, own[own < model.base.slope_count]))
-        if unstable[item]:
+        if item in unstable:
             # The Wald statistic shrinks to nothing as a slope runs away; the likelihood ratio does not.
             held = model.freed(free & (np.arange(len(free)) != item), hold_distributions)
             ratio = max(2 * (found.llf - held.llf), 0)

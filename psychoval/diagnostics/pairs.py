@@ -1,4 +1,4 @@
-"""Two-way tables of all pairs of items, seen and expected, in the shape (items, categories, items, categories)."""
+"""Two-way tables of all pairs, seen and expected: (items, categories, items, categories)."""
 
 from collections.abc import Sequence
 

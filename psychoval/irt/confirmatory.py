@@ -101,7 +101,8 @@ def _check_anchor_bank(bank: Bank, structure: str) -> None:
 
 def _fixed_values(responses: Responses, layout: Layout, fixed: Fixed) -> dict[int, float]:
     """By position among the group's parameters."""
-    count, positions = len(responses.modelled), {}
+    count = len(responses.modelled)
+    positions: dict[tuple[str, str], int] = {}
     for k, item in enumerate(responses.modelled):
         names = replace(item, slopes=(0.0,) * len(layout.factors)).parameter_names
         intercepts = layout.labels.size + responses.boundaries.first[k] + np.arange(len(item.intercepts))

@@ -9,7 +9,7 @@ from psychoval.results import Floats
 
 
 class Latent(Protocol):
-    """A family of distributions. Values of shape (..., size) give means and roots with the same leading axes."""
+    """A family of distributions. Values of shape (..., size) give a stack of means and roots."""
 
     def __call__(self, values: Floats) -> tuple[Floats, Floats]: ...
 

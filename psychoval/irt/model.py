@@ -166,8 +166,10 @@ def check_identified(model: Model, n_parameters: int) -> None:
     moments = len(patterns.passes) + items * (items - 1) // 2
     if n_parameters > moments:
         raise ModelError(
-            f"The model is not identified: it has {n_parameters} parameters, but {items} varying items give only "
-            f"{moments} thresholds and correlations. One factor needs three items, and more factors need more."
+            f"The model is not identified: it has {n_parameters} parameters, but {items} varying "
+            "items give only "
+            f"{moments} thresholds and correlations. One factor needs three items, and more factors "
+            "need more."
         )
     if n_parameters == 0:
         raise ModelError("Every parameter is fixed, so there is nothing to estimate. Score the bank instead.")

@@ -24,7 +24,7 @@ MODEL_NAMES: dict[str, ItemModel] = {"graded": "graded", "2pl": "graded", "gpcm"
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """`items` have their levels but no estimates yet. `categories` is (rows, modelled items); -1 is missing."""
+    """`items` have levels but no estimates. `categories` is (rows, modelled items); -1 is missing."""
 
     items: tuple[Item, ...]
     categories: Ints
@@ -141,7 +141,7 @@ def _seen_levels(spec: Declared, scores: Floats, groups: Ints | None) -> tuple[i
     else:
         table = np.zeros((groups.max() + 1, offsets.max() + 1), dtype=bool)
         table[groups, offsets] = True
-        seen = table[table.any(axis=1)].all(axis=0)
+        seen = np.asarray(table[table.any(axis=1)].all(axis=0))
     return tuple((seen.nonzero()[0] + spec.codes[0]).tolist()) or (int(scores.min()),)
 
 
@@ -154,7 +154,8 @@ def _merging_note(item: Item, grouped: bool) -> str:
     targets = np.take(item.levels, item.categories_of(np.array(unused, dtype=float))).tolist()
     merges = [f"{answer[score]} with {answer[target]}" for score, target in zip(unused, targets, strict=True)]
     return (
-        f"{item.name}: nobody{where} chose category {listing(answer[score] for score in unused)}, so the model "
+        f"{item.name}: nobody{where} chose category {listing(answer[score] for score in unused)}, so "
+        "the model "
         f"merges {listing(merges)}{' in every group' if grouped else ''}. Sum scores keep the declared codes."
     )
 

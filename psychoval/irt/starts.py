@@ -16,7 +16,7 @@ def normal_scores(responses: Responses) -> tuple[Floats, Floats, Floats]:
     then, by item, how much of that variable's variance the categories retain."""
     patterns, counts = responses.distinct
     width = responses.boundaries.counts.max() + 2
-    table = np.array([np.bincount(column + 1, counts, width) for column in patterns.T])[:, 1:]
+    table = np.array([np.bincount(column + 1, counts, width) for column in patterns.T], dtype=float)[:, 1:]
     table += 0.1 * (np.arange(width - 1) <= responses.boundaries.counts[:, None])
     shares = table / table.sum(axis=1, keepdims=True)
     cumulative = shares.cumsum(axis=1)

@@ -197,7 +197,7 @@ def _test_dif(
             " (Wald-2)" if test.method == "wald2" else " (given anchors)" if test.anchors else ""
         )
         announce(f"Testing DIF by {label}")
-        options = settings | limits | test.model_dump(exclude={"column"})
+        options: dict[str, Any] = settings | limits | test.model_dump(exclude={"column"})
         results[label] = _attempt(partial(detect_dif, sample, sample[test.column], instrument, **options))
     return results
 

@@ -62,7 +62,7 @@ class BifactorGrid:
                 sums = joint @ np.column_stack([table.points, table.points[:, 1] ** 2])
                 table.add(joint, sums[:, :2])
                 moments[rows, :, cluster.factor] += sums[:, 1:] / counts[:, None]
-        positions = [
+        positions: list[Ints] = [
             np.flatnonzero(np.concatenate([cluster.items, cluster.items, own]))
             for cluster, own in zip(self.clusters, own_boundaries, strict=True)
         ]

@@ -90,7 +90,7 @@ class Grid:
             posterior = table.log_joint(rows)
             peak = exponentiate(posterior)
             sums = posterior @ powers
-            value += counts @ (peak + np.log(sums[:, 0]))
+            value += float(counts @ (peak + np.log(sums[:, 0])))
             moments[rows] = (sums[:, 1:] / sums[:, :1]).reshape(len(counts), 2, -1)
             if detail:
                 chosen = np.flatnonzero(sample[rows])

@@ -102,7 +102,7 @@ def likely_nodes(posterior: Floats, cutoff: float) -> tuple[Ints, Floats, Ints]:
 
 
 def similar_rows(sizes: Ints, width: int) -> list[tuple[Ints, int]]:
-    """Batches of rows with about as many nodes each, small enough for the cache, and the most nodes in each."""
+    """Batches of rows with about as many nodes each, small enough for the cache, and their width."""
     order = np.argsort(sizes, kind="stable")
     batch = sizes[order].cumsum() // max(150_000 // width, 2 * width)
     return [

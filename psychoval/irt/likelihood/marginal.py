@@ -33,12 +33,12 @@ def log_likelihood(
     if (gaps <= 0).any():
         return None
     result = nodes.integrate(patterns, slopes, intercepts, detail)
-    result.value += patterns.passes @ intercepts
+    result.value += float(patterns.passes @ intercepts)
     result.gradient[slopes.size :] += patterns.passes
     if len(upper):
         # An answer between two graded boundaries also has the factor 1 - exp(-gap).
         between, width = patterns.passes[upper], -np.expm1(-gaps)
-        result.value += between @ np.log(width)
+        result.value += float(between @ np.log(width))
         push = between * (1 - width) / width
         upper = upper + slopes.size
         result.gradient[upper] += push
@@ -106,7 +106,7 @@ def _bifactor_nodes(patterns: Patterns, weighted: Floats, specific: Ints, level:
     step, radius = _fineness(2, level)
 
     def along(slopes: Floats, reach: float) -> Rule:
-        return line(step / np.sqrt(1 + slopes @ slopes), reach)
+        return line(step / float(1 + slopes @ slopes) ** 0.5, reach)
 
     clusters = []
     for factor in np.unique(specific).tolist():

@@ -134,7 +134,7 @@ class Patterns:
         return np.diff(np.round(self.counts.cumsum() / stride), prepend=0) * stride
 
 
-def collapse(categories: Ints) -> tuple[Ints, Floats, Ints]:
+def collapse(categories: Ints | Bools) -> tuple[Ints, Floats, Ints]:
     """The distinct rows in a fixed order, how often each occurs, and which one each row is."""
     rows = np.ascontiguousarray(categories, dtype=np.int8)
     keys = rows.view(np.dtype((np.void, rows.shape[1]))).ravel()

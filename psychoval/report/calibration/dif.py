@@ -35,7 +35,8 @@ COLUMNS = [
 def dif_section(found: Analyses, plan: CalibrationPlan, where: str) -> Section:
     held = " Specific slopes and factors are the same in all groups." * (found.structure == "bifactor")
     opening = Paragraph(
-        f"Items are tested within the chosen model ({found.chosen.name}).{held} An item is biased when its DIF "
+        f"Items are tested within the chosen model ({found.chosen.name}).{held} An item is biased "
+        "when its DIF "
         "is both significant and severe."
     )
     parts = [
@@ -66,8 +67,10 @@ def _blocks(label: str, dif: Dif, limits: IrtCriteria, where: str) -> list[Block
             f"{by_ratio}: a slope is not determined in one group, so the test is by likelihood ratio."
         )
     severity = (
-        f"Benjamini-Hochberg adjustment at {limits.false_discovery_rate:g}. The intercept test is given equal slopes. "
-        "wABC is the gap between the groups' expected item scores, averaged over the patients; it is severe from "
+        f"Benjamini-Hochberg adjustment at {limits.false_discovery_rate:g}. The intercept test is "
+        "given equal slopes. "
+        "wABC is the gap between the groups' expected item scores, averaged over the patients; it is "
+        "severe from "
         f"{limits.wabc:g} in an item scored 0-4, scaled to each item's range ({limits.wabc / 4:g} a point)."
     )
     return [
@@ -89,7 +92,8 @@ def _blocks(label: str, dif: Dif, limits: IrtCriteria, where: str) -> list[Block
             dif.plot,
             population=sample,
             footnotes=[
-                "The significant items or, with fewer than two, those with the largest wABC. wABC averages the shaded gap. In the sum, only significant items differ."
+                "The significant items or, with fewer than two, those with the largest wABC. wABC "
+                "averages the shaded gap. In the sum, only significant items differ."
             ],
         ),
     ]
@@ -126,6 +130,7 @@ def _groups(label: str, dif: Dif, sample: str) -> Table:
         finding,
         sample,
         [
-            "The first group is the reference. The mean effect is over the group's own patients; the largest, over theta from -3 to 3."
+            "The first group is the reference. The mean effect is over the group's own patients; the "
+            "largest, over theta from -3 to 3."
         ],
     )

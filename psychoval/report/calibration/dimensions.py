@@ -48,7 +48,8 @@ def dimensions_section(found: Analyses, plan: CalibrationPlan, sample: str) -> S
             "Fit of the exploratory factor models",
             table,
             FIT_COLUMNS,
-            f"The {dimensions.factors}-factor solution ({rmsea_of(chosen)}) is taken, because {dimensions.rule}.",
+            f"The {dimensions.factors}-factor solution ({rmsea_of(chosen)}) is taken, because "
+            f"{dimensions.rule}.",
             sample,
             [C2_FOOTNOTE],
         ),
@@ -57,7 +58,8 @@ def dimensions_section(found: Analyses, plan: CalibrationPlan, sample: str) -> S
             "Likelihood of the exploratory factor models",
             with_state(table),
             LIKELIHOOD_COLUMNS,
-            f"The AIC is lowest for {table['model'][table['aic'].idxmin()]}, and the BIC for {table['model'][table['bic'].idxmin()]}.",
+            f"The AIC is lowest for {table['model'][table['aic'].idxmin()]}, and the BIC for "
+            f"{table['model'][table['bic'].idxmin()]}.",
             sample,
             [f"LD pairs: pairs of items with a standardized LD above {plan.criteria.local_dependence:g}."],
         ),

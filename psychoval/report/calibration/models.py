@@ -28,7 +28,8 @@ from psychoval.study.calibration_plan import CalibrationPlan, IrtCriteria
 ITEMS_A_FIGURE = 25
 PAIRS_PRINTED = 10
 RULES = (
-    "Unless the plan names a model, the first of these that converges and meets the RMSEA criterion is chosen: "
+    "Unless the plan names a model, the first of these that converges and meets the RMSEA criterion "
+    "is chosen: "
     "Rasch-like, if its BIC is below the one-factor model's; one factor (2PL, graded or partial credit); "
     "bifactor, if its general factor dominates; correlated factors. Failing all, the lowest BIC decides."
 )
@@ -52,7 +53,8 @@ def models_section(found: Analyses, plan: CalibrationPlan, sample: str, populati
             "Likelihood and stability of the confirmatory models",
             with_state(table),
             LIKELIHOOD_COLUMNS,
-            f"Lowest AIC: {table['model'][table['aic'].idxmin()]}. Lowest BIC: {table['model'][table['bic'].idxmin()]}.",
+            f"Lowest AIC: {table['model'][table['aic'].idxmin()]}. Lowest BIC: "
+            f"{table['model'][table['bic'].idxmin()]}.",
             sample,
             [f"LD pairs: pairs of items with a standardized LD above {plan.criteria.local_dependence:g}."],
         ),
@@ -72,7 +74,8 @@ def _domains(found: Analyses) -> list[Block]:
     if not found.domains:
         return [
             Paragraph(
-                "The instrument declares no domains and the exploratory solution has one factor, so only one-factor models are compared."
+                "The instrument declares no domains and the exploratory solution has one factor, so "
+                "only one-factor models are compared."
             )
         ]
     source = "The domains are those that the plan declares."
@@ -115,10 +118,12 @@ def _parameters(fit: Fit, limits: IrtCriteria, sample: str) -> Table:
         "Item parameters of the chosen model (SE)",
         summary,
         columns + [Column(name, name, "result") for name in headings],
-        f"The items' steepest slopes run from {number(steepest.min())} to {number(steepest.max())}. {flagged}",
+        f"The items' steepest slopes run from {number(steepest.min())} to {number(steepest.max())}. "
+        f"{flagged}",
         sample,
         [
-            "The logit at boundary k is a × theta + dk: of an answer above the boundary in a graded item, and "
+            "The logit at boundary k is a × theta + dk: of an answer above the boundary in a graded "
+            "item, and "
             "of the category above against the one below in a partial credit item. With one factor the "
             "threshold is -dk / a. SEs come from the observed information."
         ],
@@ -141,7 +146,10 @@ def _factor_correlations(found: Analyses, sample: str) -> list[Block]:
     }
     printed, columns = correlation_table(values)
     strongest = np.abs(between).argmax()
-    finding = f"The strongest is {number(between[strongest])}, between {values.index[first[strongest]]} and {values.index[second[strongest]]}."
+    finding = (
+        f"The strongest is {number(between[strongest])}, between {values.index[first[strongest]]} and "
+        f"{values.index[second[strongest]]}."
+    )
     if not fit.converged:
         finding += " This model did not converge."
     title = "Factor correlations in the correlated-factor model"
@@ -179,6 +187,7 @@ def _item_fit(found: Analyses, limits: IrtCriteria, sample: str) -> Block:
     large = f"It is also large (RMSEA at least {limits.rmsea:g}) for {listing(poor) or 'none'}. " * bool(
         significant
     )
+    remarks, tested = large + " ".join(items.notes), items.table["p_value"].count()
     return Table(
         "item_fit",
         "Item fit of the chosen model",
@@ -191,10 +200,11 @@ def _item_fit(found: Analyses, limits: IrtCriteria, sample: str) -> Block:
             Column("p_adjusted", "Adjusted p", "p"),
             Column("rmsea", "RMSEA", 3),
         ],
-        f"Misfit is significant for {significant} of {items.table['p_value'].count()} items. {large}{' '.join(items.notes)}".strip(),
+        f"Misfit is significant for {significant} of {tested} items. {remarks}".strip(),
         f"{sample.rpartition('; N = ')[0]}; N = {count(items.n)}",
         [
-            "Patients who answered every item, grouped by sum score. Cells are pooled to an expected count of 1. Benjamini-Hochberg adjustment."
+            "Patients who answered every item, grouped by sum score. Cells are pooled to an expected "
+            "count of 1. Benjamini-Hochberg adjustment."
         ],
     )
 
@@ -207,7 +217,8 @@ def _dependence(found: Analyses, limit: float, sample: str) -> list[Block]:
     finding = (
         f"{above} of {len(pairs)} pairs are above {limit:g}, where chance would put about "
         f"{number(pairs_by_chance(found.dependence, limit), 1)}. The largest is {worst['item']} with "
-        f"{worst['other']}. No residual correlation is larger in size than {number(pairs['residual_correlation'].abs().max())}."
+        f"{worst['other']}. No residual correlation is larger in size than "
+        f"{number(pairs['residual_correlation'].abs().max())}."
     )
     method = (
         "Chen and Thissen's X2, standardized as (X2 - df) / sqrt(2 df). It grows with the sample size; the "
@@ -266,10 +277,12 @@ def _sensitivity(found: Analyses, population: str) -> list[Block]:
             "The chosen model at other visits",
             with_state(table),
             [*columns, Column("congruence", "Congruence", 3)],
-            f"At the other visits {worst}the congruence of the loadings is at least {number(later['congruence'].min(), 3)}.",
+            f"At the other visits {worst}the congruence of the loadings is at least "
+            f"{number(later['congruence'].min(), 3)}.",
             population,
             [
-                "Each visit is fitted on its own. Tucker's congruence compares its loadings with the calibration's; above 0.95 the pattern is taken as equal."
+                "Each visit is fitted on its own. Tucker's congruence compares its loadings with the "
+                "calibration's; above 0.95 the pattern is taken as equal."
             ],
         ),
         *warnings,

@@ -56,6 +56,7 @@ def _indices(scoring: Scoring, limits: IrtCriteria, sample: str) -> Table:
     share = f" The general factor holds {percent(values['ratio'], 0)} of the total's reliable variance." * (
         "ratio" in names
     )
+    verdict = f"These statistics favour the {SCORE_LABELS[scoring.supported]}."
     return Table(
         "scoring_indices",
         "Scoring statistics",
@@ -65,12 +66,14 @@ def _indices(scoring: Scoring, limits: IrtCriteria, sample: str) -> Table:
             Column("estimate", "Estimate"),
             Column("interval", "95% CI", "result"),
         ],
-        f"Model: {scoring.basis}.{share} These statistics favour the {SCORE_LABELS[scoring.supported]}. {' '.join(scoring.indices.notes)}".strip(),
+        " ".join([f"Model: {scoring.basis}.{share}", verdict, *scoring.indices.notes]),
         sample,
         [
             f"A total is favoured if omegaH / omega is at least {limits.omega_ratio:g} and the ECV at least "
-            f"{limits.ecv:g}; otherwise domain scores are. Empirical weights (EAP scores) are favoured if omega is below {limits.omega:g}.",
-            "Omega describes the sum of continuous latent responses, and so flatters a sum of coarse items. The "
+            f"{limits.ecv:g}; otherwise domain scores are. Empirical weights (EAP scores) are "
+            f"favoured if omega is below {limits.omega:g}.",
+            "Omega describes the sum of continuous latent responses, and so flatters a sum of coarse "
+            "items. The "
             "reliability of the observed sum is the model's figure for the score that patients are given.",
         ],
         frame.assign(interval=limits_text),
@@ -86,7 +89,10 @@ def _domains(scoring: Scoring, limits: IrtCriteria, sample: str) -> list[Block]:
         f"The domains' omegas run from {number(domains['omega'].min())} to {number(domains['omega'].max())}."
     )
     if bifactor:
-        finding += f" Domains that add reliable variance beyond the total (omegaHS at least {limits.omega_hs:g}): {listing(scoring.distinct_domains) or 'none'}."
+        finding += (
+            " Domains that add reliable variance beyond the total (omegaHS at least "
+            f"{limits.omega_hs:g}): {listing(scoring.distinct_domains) or 'none'}."
+        )
     columns = [
         Column("domain", "Domain", "text"),
         Column("n_items", "Items", "count"),
@@ -117,7 +123,10 @@ def _domains(scoring: Scoring, limits: IrtCriteria, sample: str) -> list[Block]:
             Column("specific", "Specific"),
             Column("item_ecv", "Item ECV"),
         ]
-        finding = f"The general factor holds most of the common variance in {(item_ecv > 0.5).sum()} of {len(item_ecv)} items."
+        finding = (
+            f"The general factor holds most of the common variance in {(item_ecv > 0.5).sum()} of "
+            f"{len(item_ecv)} items."
+        )
         blocks.append(
             Table("bifactor_loadings", "Bifactor loadings and item ECV", frame, columns, finding, sample)
         )
@@ -137,7 +146,8 @@ def _curves(curves: Mapping[str, pd.DataFrame], structure: str, sample: str) -> 
             else f"never reaches {PRECISE:g}"
         )
         findings.append(
-            f"For the {name} score, information peaks at {number(peak['information'], 1)} (theta {number(peak['theta'], 1)}) and {reach}."
+            f"For the {name} score, information peaks at {number(peak['information'], 1)} (theta "
+            f"{number(peak['theta'], 1)}) and {reach}."
         )
     footnote = f"Information of {PRECISE:g} corresponds to a reliability of 0.8."
     if structure == "bifactor":
@@ -155,7 +165,10 @@ def _sum_scores(name: str, table: pd.DataFrame, sample: str) -> Table:
     )
     if (table["share"] == 0).any():
         finding += " A sum that needs a category which nobody chose takes the values of its neighbour."
-    footnote = "EAP estimates for complete answers, from the sum of the item scores after any reversal. T = 50 + 10 × theta."
+    footnote = (
+        "EAP estimates for complete answers, from the sum of the item scores after any reversal. T = 50 "
+        "+ 10 × theta."
+    )
     return Table(
         f"sum_scores_{name}",
         f"From the sum score to theta: {name}",
