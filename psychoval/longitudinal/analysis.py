@@ -1,0 +1,134 @@
+"""One model as a plan describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import pandas as pd
+from pydantic import model_validator
+
+from psychoval.data.plans import Many, PlanModel
+from psychoval.errors import PlanError
+from psychoval.link.curves import Link
+from psychoval.longitudinal.covariances import CovarianceName
+from psychoval.longitudinal.fit import TotalScoreFit
+from psychoval.longitudinal.formulas import parse_terms
+from psychoval.longitudinal.mmrm import fit_mmrm
+from psychoval.longitudinal.mmrm_fit import DfMethod, MmrmFit
+from psychoval.longitudinal.observations import ModelName
+from psychoval.longitudinal.population import Distribution
+from psychoval.longitudinal.total_score import SdVariant, fit_total_score
+
+Fit = TotalScoreFit | MmrmFit
+MIXED_KEYS = {"drug", "exposure", "random", "correlated", "sd", "nodes"}
+MMRM_KEYS = {"covariance", "method", "df", "random_intercept", "variance_by"}
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the data's columns are."""
+
+    subject: str
+    score: str
+    time: str | None
+    visit: str
+    arm: str | None
+    reference: Mapping[str, Any]
+
+
+class Trajectory(PlanModel):
+    """The course of a patient's score, in every model but an MMRM."""
+
+    terms: str | None = None
+    """The right side of a formula, such as 'years + age'. By default, a straight line in time."""
+    drug: Many[Literal["offset", "slowing"]] = ()
+    """Drug effects after time 0: an offset, a proportional slowing of the slope, or both."""
+    exposure: str | None = None
+    """The column that the drug effects follow, such as a dose. By default the arm."""
+    random: dict[str, Distribution] = {"Intercept": "normal"}
+    """Variability between patients, by parameter; residual_sd is one."""
+    correlated: bool = False
+    """Whether the random effects are correlated."""
+
+    @model_validator(mode="after")
+    def _safe_terms(self) -> Self:
+        try:
+            parse_terms(self.terms or "1")
+        except PlanError as cause:
+            raise ValueError(str(cause)) from None
+        return self
+
+
+class Analysis(Trajectory):
+    """A model. An MMRM's terms are by default arm * visit."""
+
+    model: Literal[ModelName, "MMRM"]
+    sd: SdVariant = "standard"
+    """For the I- and SDI- models: the link's SD as it is, times a parameter, or plus one."""
+    nodes: int | None = None
+    """Quadrature nodes for each random effect; 1 is Laplace's approximation. By default, as many as it takes."""
+    covariance: CovarianceName = "unstructured"
+    """MMRM: of the visits."""
+    method: Literal["REML", "ML"] = "REML"
+    """MMRM."""
+    df: DfMethod = "satterthwaite"
+    """MMRM: the degrees of freedom."""
+    random_intercept: bool = False
+    """MMRM: added to an AR(1) covariance."""
+    variance_by: str | None = None
+    """MMRM: a column whose levels each have their own variances."""
+
+    @model_validator(mode="after")
+    def _keys_fit_the_model(self) -> Self:
+        foreign = MIXED_KEYS if self.model == "MMRM" else MMRM_KEYS
+        if given := {key for key in foreign if getattr(self, key) != type(self).model_fields[key].default}:
+            raise ValueError(f"'{min(given)}' doesn't apply to the {self.model} model")
+        return self
+
+    def formula(self, roles: Roles) -> str:
+        if self.model == "MMRM":
+            default = " * ".join(_quoted(name) for name in (roles.arm, roles.visit) if name)
+        else:
+            default = _quoted(roles.time or "1")
+        return f"{_quoted(roles.score)} ~ {self.terms or default}"
+
+    def columns(self, roles: Roles) -> list[str]:
+        """Those that the model reads, beside the subject and the score."""
+        exposure = (self.exposure or roles.arm) if self.drug else None
+        when = roles.visit if self.model == "MMRM" else roles.time
+        terms = parse_terms(self.formula(roles).partition("~")[2]).variables
+        return list(dict.fromkeys(filter(None, [*terms, exposure, when, self.variance_by])))
+
+    def fit(
+        self, frame: pd.DataFrame, roles: Roles, link: Link | None, score_range: tuple[int, int] | None = None
+    ) -> Fit:
+        used = self.columns(roles)
+        reference = {name: level for name, level in roles.reference.items() if name in used}
+        if self.model == "MMRM":
+            options = self.model_dump(include=MMRM_KEYS)
+            return fit_mmrm(
+                self.formula(roles), frame, roles.subject, roles.visit, reference=reference, **options
+            )
+        exposure = self.exposure or roles.arm
+        if self.drug and not exposure:
+            raise PlanError("A drug effect needs the plan's 'arm', or a column under 'exposure'.")
+        return fit_total_score(
+            self.formula(roles),
+            frame,
+            roles.subject,
+            self.random,
+            self.model,
+            link,
+            score_range=score_range,
+            time=roles.time,
+            offset=exposure if "offset" in self.drug else None,
+            slowing=exposure if "slowing" in self.drug else None,
+            reference=reference,
+            correlated=self.correlated,
+            sd=self.sd,
+            nodes=self.nodes,
+        )
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() or name == "1" else f"`{name}`"

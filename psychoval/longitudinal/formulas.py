@@ -1,0 +1,176 @@
+"""Formulas as data. formulaic evaluates Python, so only a small, harmless part of it gets through."""
+
+import ast
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from psychoval.errors import DataError, ModelError, PlanError, listing
+from psychoval.results import Floats
+
+FUNCTIONS = ("C", "I", "log", "exp", "sqrt", "abs", "minimum", "maximum", "center", "scale", "poly", "bs")
+LONGEST_FORMULA = 1000
+MOST_COLUMNS = 200
+MOST_CROSSINGS = 8
+_CONTEXT = {"sqrt": np.sqrt, "abs": np.abs, "minimum": np.minimum, "maximum": np.maximum}
+_QUOTED = re.compile(r"`([^`]*)`")
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The right-hand side of a formula, checked but not yet evaluated."""
+
+    text: str
+    formula: Any
+    variables: tuple[str, ...]
+
+    @property
+    def factors(self) -> list[str]:
+        """The columns that are wrapped in C()."""
+        written = {factor.expr for term in self.formula for factor in term.factors}
+        return [name for name in self.variables if written & {f"C({name})", f"C(`{name}`)"}]
+
+    def encode(self, frame: pd.DataFrame) -> "Encoding":
+        """Fix the levels, centres and knots on these rows."""
+        for name in self.variables:
+            if isinstance(kind := frame[name].dtype, pd.CategoricalDtype):
+                _require_few(len(kind.categories), f"'{name}' is text or a factor, and has", "levels")
+        spec = _evaluate(self.formula, frame, self.text).model_spec
+        _require_few(len(spec.column_names), f"'{self.text}' has", "coefficients")
+        return Encoding(self.text, spec)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Turns any rows into the same columns."""
+
+    text: str
+    spec: Any
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.spec.column_names)
+
+    def columns_with(self, variable: str) -> list[int]:
+        """The columns of the terms that are multiples of the variable itself."""
+        terms = self.spec.term_indices.items()
+        return [k for term, columns in terms if variable in [f.expr for f in term.factors] for k in columns]
+
+    def matrix(self, frame: pd.DataFrame) -> Floats:
+        matrix = np.asarray(_evaluate(self.spec, frame, self.text), dtype=float)
+        if not (finite := np.isfinite(matrix)).all():
+            row, column = np.argwhere(~finite)[0]
+            raise DataError(f"The term '{self.names[column]}' has no finite value in row {frame.index[row]}.")
+        return matrix
+
+
+def split_formula(formula: str) -> tuple[str, Terms]:
+    """The response's column and the terms."""
+    response, tilde, terms = str(formula).partition("~")
+    if not tilde or not response.strip():
+        raise PlanError(f"The formula '{formula}' needs the form 'score ~ terms'.")
+    if not re.fullmatch(r"`[^`]+`|[\w.]+", response.strip()):
+        raise PlanError(
+            f"The left side of '{formula}' must be one column. Put a name with spaces in backticks."
+        )
+    return response.strip().strip("`"), parse_terms(terms)
+
+
+def parse_terms(text: str) -> Terms:
+    from formulaic import Formula
+
+    text = " ".join(text.split()).removeprefix("~").strip()
+    bare = _QUOTED.sub("x", text)
+    if len(text) > LONGEST_FORMULA or len(re.findall(r"[*^]|\)\s*:", bare)) > MOST_CROSSINGS:
+        raise PlanError(
+            f"A formula may have {LONGEST_FORMULA} characters and {MOST_CROSSINGS} products or powers at most."
+        )
+    if "|" in bare or "~" in bare:
+        raise PlanError(f"'{text}' may hold neither | nor a second ~. Random effects go under 'random'.")
+    if re.search(r"(\*\*|\^)(?!\s*-?[0-4](\.\d+)?(?![\w.]))", bare):
+        raise PlanError(f"A power in '{text}' must be a plain number below 5.")
+    try:
+        formula = Formula(text)
+    except Exception as cause:  # formulaic lets through whatever Python's parser raises
+        raise PlanError(f"The formula '{text}' can't be read: {str(cause).splitlines()[0]}") from None
+    variables = []
+    for factor in (factor for term in formula for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            variables.append(factor.expr)
+        elif factor.eval_method.value == "python":
+            variables += _variables_in(factor.expr)
+    return Terms(text, formula, tuple(dict.fromkeys(variables)))
+
+
+def require_estimable(matrix: Floats, names: list[str]) -> Floats:
+    """The triangle of the matrix's QR decomposition; or an error on the first column that others explain."""
+    size = np.linalg.norm(matrix, axis=0)
+    left = np.zeros(len(names))
+    triangle = np.linalg.qr(matrix / np.where(size, size, 1), mode="r")
+    left[: len(triangle)] = np.abs(np.diag(triangle))
+    if left.min(initial=1) > 1e-8:
+        return triangle * size
+    first = int(np.argmax(left <= 1e-8))
+    weights = np.linalg.lstsq(triangle[:, :first], triangle[:, first])[0]
+    others = [name for name, weight in zip(names, weights, strict=False) if abs(weight) > 1e-6]
+    cause = f"in these data it is a combination of {listing(others)}" if others else "no row bears on it"
+    raise ModelError(
+        f"The effect '{names[first]}' can't be estimated: {cause}. Leave it out, or check that each arm "
+        "and covariate level has scores at the times it needs."
+    )
+
+
+def _require_few(count: int, what: str, things: str) -> None:
+    if count > MOST_COLUMNS:
+        raise ModelError(f"{what} {count:,} {things}; the limit is {MOST_COLUMNS}.")
+
+
+def _evaluate(spec: Any, frame: pd.DataFrame, text: str) -> Any:
+    from formulaic.errors import DataMismatchWarning, FormulaicError
+
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="error", category=DataMismatchWarning):
+            return spec.get_model_matrix(frame, context=_CONTEXT, output="numpy", na_action="ignore")
+    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as cause:
+        raise DataError(f"'{text}' can't be worked out on these data: {str(cause).splitlines()[0]}") from None
+
+
+def _variables_in(expression: str) -> list[str]:
+    """The columns that an expression reads. Anything but arithmetic and the listed functions is refused."""
+    quoted = _QUOTED.findall(expression)
+    refusal = PlanError(
+        f"'{expression}' is not allowed in a formula. Use columns, numbers, + - * / **, comparisons and "
+        f"{', '.join(FUNCTIONS)}; work out anything else as a column beforehand."
+    )
+    # A backtick inside quotes would be read differently here and by formulaic.
+    if re.search(r"[\\#]", expression) or (quoted and re.search("['\"].*`|`[^`]*['\"].*`", expression)):
+        raise refusal
+
+    def names(node: ast.expr) -> list[str]:
+        match node:
+            case ast.Name(name):
+                return [] if name == "_quoted_" else [name]
+            case ast.Constant(int() | float() as number) if abs(number) < 1e9:
+                return []
+            case ast.UnaryOp(ast.USub(), operand):
+                return names(operand)
+            case ast.BinOp(left, operator, right) if isinstance(operator, _ARITHMETIC):
+                return names(left) + names(right)
+            case ast.Compare(left, [operator], [right]) if isinstance(operator, _COMPARISONS):
+                return names(left) + ([] if isinstance(right, ast.Constant) else names(right))
+            case ast.Call(ast.Name("poly" | "bs"), [column, ast.Constant(int(size))], []) if size <= 20:
+                return names(column)
+            case ast.Call(ast.Name(function), arguments, []) if function in FUNCTIONS[:-2]:
+                return [name for argument in arguments for name in names(argument)]
+        raise refusal
+
+    try:
+        return quoted + names(ast.parse(_QUOTED.sub(" _quoted_ ", expression).strip(), mode="eval").body)
+    except (SyntaxError, RecursionError):
+        raise refusal from None

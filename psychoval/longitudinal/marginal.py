@@ -1,0 +1,259 @@
+"""The marginal likelihood by adaptive quadrature, for many patients at once, with its exact gradient.
+
+Random effects are standard normal, u. A patient's nodes are centred on the mode of u and scaled by the
+curvature there. Both move with the parameters; that part of the gradient is a weighted sum of scores at a
+few more nodes, so the models supply first derivatives only. One node gives Laplace's approximation.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from psychoval.longitudinal.observations import Slopes
+from psychoval.longitudinal.population import Population
+from psychoval.longitudinal.records import Records
+from psychoval.longitudinal.trajectories import Trajectory
+from psychoval.numerics.quadrature import Rule, hermite
+from psychoval.results import Floats, Ints
+
+BLOCK_ROWS = 2500
+CELLS_AT_ONCE = 16_000  # rows x nodes: the temporaries stay in the processor's cache
+FLATTEST = 0.3  # the least curvature that scales the nodes; the prior alone gives 1
+SLOPE_STEP = 1e-6
+BEND_STEP = 1e-2
+
+Density = Callable[[Floats, Floats, Floats | None], Slopes]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some patients' rows, as (..., visits, patients)."""
+
+    patients: Ints
+    columns: Floats
+    coded: Floats
+    real: Floats  # 0 where a row only fills up
+
+
+def blocks_of(records: Records, columns: Floats, coded: Floats) -> list[Block]:
+    blocks = []
+    for patients in records.batches(BLOCK_ROWS):
+        rows, real = records.padded(patients)
+        blocks.append(
+            Block(patients, columns.take(rows, axis=1), coded.take(rows, axis=1), real.astype(float))
+        )
+    return blocks
+
+
+class Nodes(NamedTuple):
+    """The sum over a patient's visits at each node. The last two axes are (nodes, patients)."""
+
+    u: Floats
+    value: Floats
+    by_typical: Floats
+    by_eta: Floats
+
+    def scores(self, weights: Floats) -> Floats:
+        """(the typical values and the root's cells, patients): the weighted sum of the derivatives."""
+        by_root = np.einsum("aqn,bqn->abn", self.by_eta * weights, self.u).reshape(-1, weights.shape[1])
+        return np.vstack([np.einsum("kqn,qn->kn", self.by_typical, weights), by_root])
+
+    def log_posterior(self) -> Floats:
+        return self.value - 0.5 * np.einsum("aqn,aqn->qn", self.u, self.u)
+
+    def posterior_slope(self, root: Floats) -> Floats:
+        return np.einsum("ab,aqn->bqn", root, self.by_eta) - self.u
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """A model at one set of parameters."""
+
+    trajectory: Trajectory
+    density: Density
+    population: Population
+    typical: Floats
+    root: Floats
+
+    def at(self, block: Block, u: Floats) -> Nodes:
+        values, factors = self.population.individual(self.typical, self.root, u)
+        count = len(self.trajectory.names)
+        value, by_values = np.empty(u.shape[1:]), np.empty(values.shape)
+        size = max(1, CELLS_AT_ONCE // block.real.size)
+        for part in (slice(first, first + size) for first in range(0, len(value), size)):
+            own, spread = values[:count, part], values[count, part, None] if len(values) > count else None
+            terms, by_psi, by_spread = self.density(
+                block.coded, self.trajectory.psi(own, block.columns), spread
+            )
+            value[part] = np.einsum("qjn,jn->qn", terms, block.real)
+            by_psi *= block.real
+            by_values[:count, part] = self.trajectory.pull_back(own, block.columns, by_psi)
+            if by_spread is not None:
+                by_values[count, part] = np.einsum("qjn,jn->qn", by_spread, block.real)
+        by_eta = by_values[self.population.varied]
+        for k, effect in enumerate(self.population.effects):
+            if effect.lognormal:
+                by_eta[k] *= values[effect.parameter]
+                by_values[effect.parameter] *= factors[k]
+        return Nodes(u, value, by_values, by_eta)
+
+
+class Peak(NamedTuple):
+    """Each patient's mode; `nodes` are there and a small step along each axis."""
+
+    nodes: Nodes
+    slope: Floats  # (patients, effects)
+    curvature: Floats  # (patients, effects, effects)
+
+    @property
+    def mode(self) -> Floats:
+        return self.nodes.u[:, 0]
+
+
+class Integral(NamedTuple):
+    value: Floats  # (patients,)
+    scores: Floats  # (the typical values and the root's cells, patients)
+    mode: Floats  # (effects, patients)
+
+
+@cache
+def symmetric_rule(dimensions: int, degree: int) -> Rule:
+    """Few nodes, with positive weights, that are exact for polynomials of degree 3 or 5 (Stroud)."""
+    axes = np.vstack([np.eye(dimensions), -np.eye(dimensions)])
+    if degree == 3:
+        return Rule(axes * np.sqrt(dimensions), np.full(len(axes), 1 / len(axes)))
+    if dimensions < 3:
+        return hermite(dimensions, 3)
+    corners, ratio = np.array(list(product([-1, 1], repeat=dimensions))), (dimensions - 2) / (dimensions + 2)
+    points = np.vstack([axes * np.sqrt(dimensions / 2 + 1), corners / np.sqrt(ratio)])
+    weights = [4 / (dimensions + 2) ** 2, ratio**2 / len(corners)]
+    return Rule(points, np.repeat(weights, [len(axes), len(corners)]))
+
+
+def integrate(model: Conditional, block: Block, rule: Rule | None, start: Floats) -> Integral:
+    """`start` is a guess of the modes. No rule is needed where the posterior is exactly normal."""
+    if not len(start):
+        nodes = model.at(block, start[:, None])
+        return Integral(nodes.value[0], nodes.scores(np.ones_like(nodes.value)), start)
+    if rule is None:
+        return _normal_integral(model, block, start)
+    peak = find_peak(model, block, start, 1e-3 if len(rule.weights) > 1 else 1e-5)
+    lifted, flattest = _lift(peak.curvature)
+    lower = np.linalg.cholesky(lifted)
+    scaling = np.linalg.inv(lower)  # u = mode + z @ scaling
+    value, nodes, weights = _quadrature(model, block, rule, peak.mode, scaling)
+    slope = nodes.posterior_slope(model.root) * weights
+
+    # How the sum depends on the curvature, in the nodes' own coordinates.
+    moment = np.tril(np.matmul(scaling, (rule.points.T @ slope).transpose(2, 0, 1)).mT + np.eye(len(start)))
+    sensitivity = (moment + np.tril(moment, -1).mT) / 2
+    if flattest is not None:
+        direction = flattest[:, None] @ lower
+        trace = np.einsum("nab,nac,nbc->n", sensitivity, scaling, scaling)
+        sensitivity -= trace[:, None, None] * (direction.mT @ direction)
+    strengths, axes = np.linalg.eigh(sensitivity)
+    steps = BEND_STEP * (axes.mT @ scaling).T
+    bends = model.at(block, peak.mode[:, None] + np.concatenate([steps, -steps], axis=1))
+    bend_weights = np.tile(strengths.T, (2, 1)) / BEND_STEP**2
+
+    # How it depends on the mode, and the mode on the parameters.
+    centre_weight = -bend_weights.sum(axis=0)
+    by_mode = (slope.sum(axis=1) + (bends.posterior_slope(model.root) * bend_weights).sum(axis=1)).T
+    by_mode += centre_weight[:, None] * peak.slope
+    shift = _solve(peak.curvature, by_mode).T
+    peak_weights = np.vstack([centre_weight - shift.sum(axis=0) / SLOPE_STEP, shift / SLOPE_STEP])
+    scores = nodes.scores(weights) + bends.scores(bend_weights) + peak.nodes.scores(peak_weights)
+    # The second term is what the last, untaken step to the mode would have changed.
+    return Integral(value + (shift.T * peak.slope).sum(axis=1), scores, peak.mode)
+
+
+def find_peak(model: Conditional, block: Block, start: Floats, tolerance: float) -> Peak:
+    """Newton's method for each patient, until every step is below `tolerance` posterior SDs."""
+    around = partial(_around, model, block, step=SLOPE_STEP)
+    peak = around(start)
+    height = peak.nodes.log_posterior()[0]
+    reach = np.full(len(height), 2.0)
+    for iteration in range(60):
+        step = _solve(peak.curvature, peak.slope)
+        length = np.sqrt(np.einsum("na,na->n", step, step)) + 1e-300
+        share = np.minimum(1, reach / length)
+        if iteration and (np.einsum("na,na->n", step, peak.slope) * share).max() < tolerance**2:
+            break
+        trial = around(peak.mode + step.T * share)
+        trial_height = trial.nodes.log_posterior()[0]
+        better = trial_height >= height - 1e-10 * np.abs(height)
+        if better.all():
+            peak, height = trial, trial_height
+        else:
+            peak, height = _merged(better, trial, peak), np.where(better, trial_height, height)
+        reach = np.where(better, np.minimum(2 * reach, 4), share * length / 3)
+    return peak
+
+
+def _around(model: Conditional, block: Block, centre: Floats, step: float) -> Peak:
+    count = len(centre)
+    nodes = model.at(block, centre[:, None] + step * np.eye(count, count + 1, 1)[:, :, None])
+    slope = nodes.posterior_slope(model.root)
+    change = (slope[:, :1] - slope[:, 1:]).T / (2 * step)
+    if not (usable := np.isfinite(change).all(axis=(1, 2))).all():
+        change[~usable], slope[:, :, ~usable], nodes.value[:, ~usable] = np.eye(count), 0, -np.inf
+    return Peak(nodes, slope[:, 0].T, change + change.mT)
+
+
+def _merged(chosen: Floats, first: Peak, second: Peak) -> Peak:
+    nodes = Nodes(*(np.where(chosen, a, b) for a, b in zip(first.nodes, second.nodes, strict=True)))
+    slope = np.where(chosen[:, None], first.slope, second.slope)
+    return Peak(nodes, slope, np.where(chosen[:, None, None], first.curvature, second.curvature))
+
+
+def _normal_integral(model: Conditional, block: Block, start: Floats) -> Integral:
+    peak = _around(model, block, np.zeros_like(start), 1.0)
+    scaling = np.linalg.inv(np.linalg.cholesky(peak.curvature))
+    mode = np.einsum("nab,na->bn", scaling, np.einsum("nab,nb->na", scaling, peak.slope))
+    value, nodes, weights = _quadrature(model, block, symmetric_rule(len(start), 3), mode, scaling)
+    return Integral(value, nodes.scores(weights), mode)
+
+
+def _quadrature(
+    model: Conditional, block: Block, rule: Rule, mode: Floats, scaling: Floats
+) -> tuple[Floats, Nodes, Floats]:
+    """The log of the integral, the nodes, and their posterior weights."""
+    nodes = model.at(block, mode[:, None] + rule.points @ np.ascontiguousarray(scaling.T))
+    logs = nodes.log_posterior() + (np.log(rule.weights) + 0.5 * (rule.points**2).sum(axis=1))[:, None]
+    if (lost := ~np.isfinite(logs + nodes.by_typical.sum(axis=0) + nodes.by_eta.sum(axis=0))).any():
+        logs[lost], nodes.by_typical[:, lost], nodes.by_eta[:, lost] = -np.inf, 0, 0
+    top = logs.max(axis=0)
+    weights = np.exp(logs - top)
+    total = weights.sum(axis=0)
+    return top + np.log(total * np.einsum("naa->na", scaling).prod(axis=1)), nodes, weights / total
+
+
+def _exceeds(curvature: Floats, least: float) -> bool:
+    try:
+        np.linalg.cholesky(curvature - least * np.eye(curvature.shape[1]))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _solve(curvature: Floats, slope: Floats) -> Floats:
+    """The Newton step; uphill also where the posterior is not concave."""
+    if _exceeds(curvature, 0.02):
+        return np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]
+    values, axes = np.linalg.eigh(curvature)
+    return np.einsum(
+        "nab,nb->na", axes, np.einsum("nab,na->nb", axes, slope) / np.maximum(np.abs(values), 0.02)
+    )
+
+
+def _lift(curvature: Floats) -> tuple[Floats, Floats | None]:
+    """The curvature raised to at least FLATTEST, and the flattest direction of those that were raised."""
+    if _exceeds(curvature, FLATTEST):
+        return curvature, None
+    values, axes = np.linalg.eigh(curvature)
+    lift = np.maximum(FLATTEST - values[:, :1], 0)
+    return curvature + lift[:, :, None] * np.eye(values.shape[1]), axes[:, :, 0] * (lift > 0)

@@ -1,0 +1,84 @@
+"""Starting values, from least squares and moments on a rough psi for each row."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from psychoval.errors import ModelError
+from psychoval.longitudinal.formulas import require_estimable
+from psychoval.longitudinal.observations import Normal
+from psychoval.longitudinal.population import Distribution, Effect, Parameter, Population
+from psychoval.longitudinal.samples import Sample
+from psychoval.longitudinal.trajectories import Trajectory, course
+from psychoval.results import Floats
+
+RESIDUAL = "residual_sd"
+
+
+def starting_population(
+    sample: Sample,
+    trajectory: Trajectory,
+    columns: Floats,
+    random: Mapping[str, Distribution],
+    spread: Parameter | None,
+    correlated: bool,
+) -> Population:
+    target = sample.observation.rough_psi(sample.scores, sample.coded)
+    if not np.ptp(target):
+        raise ModelError("Every row has the same score, so there is nothing to model.")
+    names, values = trajectory.names, trajectory.start(columns, target)
+    psi, jacobian = course(trajectory, np.repeat(values[:, None], len(target), axis=1), columns)
+    if np.std(target - psi) < 1e-9 * target.std():
+        raise ModelError("The trajectory reproduces every score, which leaves no variability to estimate.")
+    units = target.std() / np.maximum(np.sqrt((jacobian**2).mean(axis=1)), 1e-12)
+    varied = [names.index(name) for name in random if name != RESIDUAL]
+    labels = [f"var_{names[k]}" for k in varied]
+    estimated = spread.name if spread and spread.kind == "positive" and spread.name == RESIDUAL else None
+    variances, noise = _moments(
+        sample, jacobian[varied] * units[varied, None], target - psi, labels, estimated
+    )
+
+    effects = []
+    for k, variance in zip(varied, variances, strict=True):
+        sd = units[k] * np.sqrt(max(variance, 0.01 * noise / target.var()))
+        if lognormal := random[names[k]] == "lognormal":
+            sd = np.clip(np.sqrt(np.log1p(sd**2 / (values[k] ** 2 + 1e-300))), 0.2, 0.6)
+            values[k] *= np.exp(-(sd**2) / 2)
+        effects.append(Effect(names[k], k, lognormal, float(sd)))
+    parameters = [Parameter(*entry) for entry in zip(names, values.tolist(), units.tolist(), strict=True)]
+    if spread and isinstance(sample.observation, Normal):
+        parameters.append(_spread(spread, sample.observation, target, np.sqrt(noise)))
+    if RESIDUAL in random:
+        effects.append(Effect(RESIDUAL, len(names), True, 0.15))
+    return Population(tuple(parameters), tuple(effects), correlated)
+
+
+def _moments(
+    sample: Sample, jacobian: Floats, residuals: Floats, labels: list[str], residual_sd: str | None
+) -> tuple[Floats, float]:
+    """The effects' variances and the noise's, by regressing products of residuals within patients."""
+    firsts = sample.records.firsts
+    cross = np.array([np.add.reduceat(jacobian * row, firsts, axis=1) for row in jacobian])
+    cross = cross.reshape(len(labels), len(labels), len(firsts))
+    sizes = (jacobian**2).sum(axis=1)
+    gram = np.block([[(cross**2).sum(axis=2), sizes[:, None]], [sizes, len(residuals)]])
+    products = (np.add.reduceat(jacobian * residuals, firsts, axis=1) ** 2).sum(axis=1)
+    judged = [*labels, *([residual_sd] if residual_sd else [])]
+    require_estimable(gram[: len(judged), : len(judged)], judged)
+    *variances, noise = np.linalg.lstsq(gram, np.append(products, residuals @ residuals))[0]
+    return np.array(variances), float(np.clip(noise, 0.01 * residuals.var(), residuals.var()))
+
+
+def _spread(spread: Parameter, observation: Normal, psi: Floats, noise: float) -> Parameter:
+    """`noise` is the residual SD on the trajectory's scale."""
+    if spread.kind == "fixed":
+        return spread
+    upper, lower = (observation.location(psi + shift, np.ones(1))[0] for shift in (noise / 2, -noise / 2))
+    seen = float(np.abs(upper - lower).mean())
+    if not observation.informed_sd:
+        return replace(spread, value=seen, unit=seen)
+    expected = float(observation.location(psi, None)[1].mean())
+    if observation.added:
+        return replace(spread, value=max(seen - expected, 0.1 * expected), unit=expected)
+    return replace(spread, value=seen / expected)

@@ -1,0 +1,197 @@
+"""Mixed models for a total score over time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.levels import fold
+from psychoval.errors import ModelError, PlanError
+from psychoval.link.curves import Link
+from psychoval.link.totals import MOST_SCORES, ItemSum
+from psychoval.longitudinal.arguments import one_of
+from psychoval.longitudinal.estimation import MOST_NODES, maximise
+from psychoval.longitudinal.fit import TotalScoreFit, likelihood_of
+from psychoval.longitudinal.formulas import Terms, parse_terms, split_formula
+from psychoval.longitudinal.observations import MODELS
+from psychoval.longitudinal.population import MOST_RANDOM_EFFECTS, Distribution, Parameter
+from psychoval.longitudinal.records import Records, column_of
+from psychoval.longitudinal.samples import Reader
+from psychoval.longitudinal.scores import NonInteger
+from psychoval.longitudinal.starts import RESIDUAL, starting_population
+from psychoval.longitudinal.trajectories import (
+    Exposure,
+    FormulaTrajectory,
+    Function,
+    FunctionTrajectory,
+    Trajectory,
+)
+
+SdVariant = Literal["standard", "scaled", "added"]
+Random = str | Sequence[str] | Mapping[str, str] | None
+FEWEST_PATIENTS = 3
+
+
+def fit_total_score(
+    formula: str,
+    data: pd.DataFrame,
+    subject: str,
+    random: Random = "~ 1",
+    model: str = "S-CV",
+    link: Link | None = None,
+    *,
+    score_range: tuple[int, int] | None = None,
+    time: str | None = None,
+    offset: str | None = None,
+    slowing: str | None = None,
+    reference: Mapping[str, Any] | None = None,
+    correlated: bool = False,
+    sd: SdVariant = "standard",
+    non_integer: NonInteger = "error",
+    trajectory: Function | None = None,
+    start: Mapping[str, float] | None = None,
+    nodes: int | None = None,
+) -> TotalScoreFit:
+    """Fit one of `MODELS` by maximum likelihood to data with a row for each subject and visit.
+
+    `random` is a formula, or maps parameters (and "residual_sd") to "normal" or "lognormal".
+    `offset` and `slowing` name the exposure column of a drug effect that acts after time 0; `reference`
+    gives the untreated level of a text column. `sd` multiplies the link's SD by a parameter, or adds one.
+    `trajectory(parameters, columns)` replaces the formula's terms, which then only list its columns, and
+    `start` names its parameters. `nodes` fixes the nodes for each random effect (1 is Laplace's
+    approximation); by default they are raised until the result stands still.
+    """
+    name = one_of(model, MODELS, "model")
+    sd = one_of(sd, get_args(SdVariant), "sd")
+    response, terms = split_formula(formula)
+    variables = [*terms.variables, *filter(None, [offset, slowing])]
+    time = time or _time_among(variables, data, subject)
+    if time is None and (offset or slowing):
+        raise PlanError("A drug effect acts after time 0: name the column of times with time=.")
+    reader = Reader(
+        name,
+        response,
+        subject,
+        time,
+        tuple(dict.fromkeys([*variables, *filter(None, [time])])),
+        reference or {},
+        one_of(non_integer, get_args(NonInteger), "non_integer"),
+        link,
+        _score_range(name, link, score_range),
+        sd == "added",
+    )
+    sample = reader.read(data)
+    records = sample.records
+    if len(records.subjects) < FEWEST_PATIENTS:
+        raise ModelError(
+            f"A mixed model needs {FEWEST_PATIENTS} patients or more, not {len(records.subjects)}."
+        )
+    path: Trajectory
+    if trajectory or start:
+        if not (trajectory and start) or offset or slowing:
+            raise PlanError("trajectory= and start= go together, and take the place of offset and slowing.")
+        path = FunctionTrajectory(trajectory, start, reader.variables, records.levels)
+    else:
+        path = _formula_trajectory(terms, records, reader, offset, slowing)
+    effects = _random_effects(random, path.names, records)
+    if nodes is not None and not 1 <= nodes <= min(100, MOST_NODES ** (1 / max(len(effects), 1))):
+        raise PlanError(f"nodes is from 1 to 100, and may give {MOST_NODES:,} in all; not {nodes}.")
+    columns = path.columns(records.frame, records.patient)
+    spread = _spread(name, sd, RESIDUAL in effects)
+    population = starting_population(sample, path, columns, effects, spread, correlated)
+    maximum = maximise(likelihood_of(reader, sample, path, population), nodes)
+    return TotalScoreFit.of(reader, sample, population, maximum, nodes)
+
+
+def _score_range(model: str, link: Link | None, given: tuple[int, int] | None) -> tuple[int, int] | None:
+    if link is None:
+        if not model.startswith("S-"):
+            raise PlanError(f"The {model} model needs a link: link=build_link(bank).")
+        if given is None and model == "S-BI":
+            raise PlanError(
+                "The S-BI model needs the scale's ends: score_range=(lowest, highest), or a link."
+            )
+        if given is None:
+            return None
+        if len(given) != 2 or any(np.mod(given, 1)) or not 0 < given[1] - given[0] < MOST_SCORES:
+            raise PlanError(f"score_range is two whole numbers, rising and under {MOST_SCORES:,} apart.")
+        return int(given[0]), int(given[1])
+    if not isinstance(link, Link):
+        raise PlanError(f"link must come from build_link; this is a {type(link).__name__}.")
+    if given is not None and tuple(given) != link.score_range:
+        raise PlanError(f"score_range is {tuple(given)}, but the bank's total runs over {link.score_range}.")
+    if model in ("items", "joint") and not isinstance(link.total, ItemSum):
+        raise PlanError(f"The {model} model needs the link of the plain sum of the items.")
+    if not model.startswith("S-") and model != "items":
+        link.require_monotone()
+    return link.score_range
+
+
+def _time_among(variables: Sequence[str], data: pd.DataFrame, subject: str) -> str | None:
+    """The numeric column that best tells a patient's rows apart, if it does so for half of them."""
+    patient = pd.factorize(column_of(data, subject))[0]
+    distinct = {}
+    for name in variables:
+        if (values := column_of(data, name).infer_objects()).dtype.kind in "iuf":
+            distinct[name] = len(pd.unique(pd.factorize(values)[0] * (patient.max() + 2) + patient))
+    best = max(distinct, key=distinct.__getitem__, default=None)
+    return best if best and distinct[best] >= max(len(data) / 2, patient.max() + 2) else None
+
+
+def _formula_trajectory(
+    terms: Terms, records: Records, reader: Reader, offset: str | None, slowing: str | None
+) -> FormulaTrajectory:
+    def exposure(effect: str, column: str | None) -> Exposure | None:
+        if column in records.levels and column not in reader.reference:
+            raise PlanError(f"Say which level of '{column}' is untreated: reference={{'{column}': ...}}.")
+        return Exposure(effect, column, tuple(records.levels.get(column, ()))) if column else None
+
+    encoding = terms.encode(records.frame)
+    if not encoding.names:
+        raise PlanError("The formula has no terms. Write 'score ~ 1' for a constant.")
+    return FormulaTrajectory(encoding, reader.time, exposure("offset", offset), exposure("slowing", slowing))
+
+
+def _random_effects(random: Random, names: Sequence[str], records: Records) -> dict[str, Distribution]:
+    """By parameter, in the trajectory's order. A term with several coefficients stands for them all."""
+    if isinstance(random, str):
+        random = ["Intercept" if term == "1" else str(term) for term in parse_terms(random).formula]
+    if not isinstance(random, Mapping):
+        random = {name: "lognormal" if fold(name) == RESIDUAL else "normal" for name in random or ()}
+    known = [*names, RESIDUAL]
+    effects: dict[str, Distribution] = {}
+    for given, distribution in random.items():
+        meant = [name for name in known if given in (name, _term_of(name))]
+        for name in meant or [one_of(given, known, "random")]:
+            effects[name] = one_of(distribution, get_args(Distribution), f"random: {given}")
+    if effects.get(RESIDUAL) == "normal":
+        raise PlanError("The residual SD stays positive, so its variability must be lognormal.")
+    if len(effects) > MOST_RANDOM_EFFECTS:
+        raise PlanError(f"The model has {len(effects)} random effects; the limit is {MOST_RANDOM_EFFECTS}.")
+    if RESIDUAL in effects and records.counts.max() == 1:
+        raise ModelError("Variability in the residual SD needs patients with more than one visit.")
+    return {name: effects[name] for name in known if name in effects}
+
+
+def _term_of(name: str) -> str:
+    return ":".join(part.partition("[")[0] for part in name.split(":"))
+
+
+def _spread(model: str, sd: SdVariant, varies: bool) -> Parameter | None:
+    """The parameter of the residual SD, if the model has one."""
+    if model.startswith(("I-", "SDI-")):
+        if sd == "added":
+            return Parameter("sd_added", 1.0, kind="not negative")
+        scale = Parameter("sd_scale", 1.0, kind="positive")
+        return scale if sd == "scaled" else replace(scale, kind="fixed") if varies else None
+    if sd != "standard":
+        raise PlanError(
+            f"sd='{sd}' changes the link's SD, which only the I- and SDI- models use; not {model}."
+        )
+    if "-" in model:
+        return Parameter(RESIDUAL, 1.0, kind="positive")
+    if varies:
+        raise PlanError(f"The {model} model has no residual SD that could vary between patients.")
+    return None
