@@ -1,5 +1,6 @@
 """The `psychoval` command. Each subcommand is the function `command` of the module with its name."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -69,4 +70,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a user's letters
     sys.exit(run(sys.argv[1:]))

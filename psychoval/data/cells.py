@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,12 @@ import pyarrow.compute as pc
 
 from psychoval.data.levels import fold
 from psychoval.errors import DataError, listing
-from psychoval.results import Floats, Ints
+from psychoval.results import Bools, Floats, Ints
 
 HEAD_ROWS = 200  # the header, and a sample of the rows, lie within these
 NO_VALUE = ["", ".", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"]
 
+_SPACES = " \t\r\n\u00a0\u200b\u3000\ufeff"
 _GAP = "[ '\u00a0\u202f\u2019]"
 _NUMBER = (
     r"^[-+\x{{2212}}]?((\d+|[1-9]\d{{0,2}}(({group}|{gap})\d{{3}})+)({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?$"
@@ -27,21 +30,46 @@ _PATTERNS = {
 _IDENTIFIER = r"^(0\d+|\d{16,})$"
 
 
+@dataclass(frozen=True)
 class TextColumn:
     """A column held as its distinct texts and a code for each row, so that each text is examined once."""
 
-    def __init__(self, texts: Any) -> None:
-        encoded = pc.dictionary_encode(pc.fill_null(texts, ""))
+    texts: Any
+    codes: Ints
+
+    @classmethod
+    def encode(cls, cells: Any) -> "TextColumn":
+        encoded = pc.dictionary_encode(pc.fill_null(cells, ""))
         encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-        self.codes: Ints = encoded.indices.to_numpy()
-        self.texts = pc.utf8_trim(encoded.dictionary, " \t\r\n\u00a0\u200b\ufeff")
-        self.void = pc.is_in(pc.utf8_lower(self.texts), pa.array(NO_VALUE))
-        self.values = self.texts.filter(pc.invert(self.void))
-        self.marks = [mark for mark in _PATTERNS if self._all_match(_PATTERNS[mark])]
+        return cls(pc.utf8_trim(encoded.dictionary, _SPACES), encoded.indices.to_numpy())
 
     @classmethod
     def of(cls, values: pd.Series) -> "TextColumn":
-        return cls(pa.array(values.astype("string"), pa.string()))
+        return cls.encode(pa.array(values.astype("string"), pa.string()))
+
+    def __getitem__(self, row: int) -> str:
+        return self.texts[self.codes[row]].as_py()
+
+    def equals(self, text: str) -> Bools:
+        return np.asarray(pc.equal(self.texts, text)).take(self.codes)
+
+    def take(self, rows: Ints | slice) -> "TextColumn":
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.texts)) > 0
+        return TextColumn(self.texts.filter(used), (used.cumsum(dtype=np.int32) - 1).take(codes))
+
+    @cached_property
+    def void(self) -> Any:
+        return pc.is_in(pc.utf8_lower(self.texts), pa.array(NO_VALUE))
+
+    @cached_property
+    def values(self) -> Any:
+        return self.texts.filter(pc.invert(self.void))
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """The decimal marks under which every text is a number."""
+        return [mark for mark in _PATTERNS if self._all_match(_PATTERNS[mark])]
 
     def _all_match(self, pattern: str) -> bool:
         # The first few settle most columns of text.
@@ -54,7 +82,7 @@ class TextColumn:
     def looks_like_identifiers(self) -> bool:
         return self._any_match(_IDENTIFIER)
 
-    def numbers(self, file_mark: str | None) -> Floats | None:
+    def numbers(self, file_mark: str | None) -> Floats | Ints | None:
         """None if some text is no number, or if nothing tells whether 1,234 is above or below a thousand."""
         if not self.marks:
             return None
@@ -64,7 +92,9 @@ class TextColumn:
         texts = pc.if_else(self.void, None, self.texts)
         texts = pc.replace_substring_regex(texts, rf"{_GAP}|^\+|" + (r"\." if mark == "," else ","), "")
         texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "\u2212", "-")
-        return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)[self.codes]
+        return _whole_if_possible(pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)).take(
+            self.codes
+        )
 
     def first_non_number(self) -> int:
         """The position of a row to blame when `numbers` gives None."""
@@ -96,7 +126,7 @@ def type_columns(columns: dict[str, TextColumn], as_text: Collection[str], mark:
     typed = {}
     for name, column in columns.items():
         values = column.numbers(mark) if name in numeric else None
-        typed[name] = column.text(blanks) if values is None else _whole_if_possible(values)
+        typed[name] = column.text(blanks) if values is None else values
     frame = pd.DataFrame(typed, copy=False)
     frame.attrs["decimal_mark"] = mark
     return frame
@@ -139,18 +169,22 @@ def table_from_cells(
 ) -> pd.DataFrame:
     """The table in a grid, indexed by row number. `strict` refuses cells to the right of the header."""
     filled = np.zeros((cells.num_rows, cells.num_columns), dtype=bool, order="F")
-    for position, column in enumerate(cells.columns):
-        filled[:, position] = pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+    whole = [TextColumn.encode(column) for column in cells.columns]
+    for position, column in enumerate(whole):
+        filled[:, position] = ~column.equals("")
     counts = filled.sum(axis=1)
     if not counts.any():
         raise DataError(f"{source} is empty.")
     first = int(np.flatnonzero(counts)[0])
     top = first + _header_position(filled[first : first + HEAD_ROWS])
-    header = [column[top].as_py().strip() for column in cells.columns]
+    numbers = sum(column[top].isdigit() for column in whole)
+    if top and numbers > counts[top] / 2 and counts[top - 1] >= max(counts[top] - 1, 2):
+        top -= 1  # a header one name short, as R writes it above row names, is no title
+    header = [column[top] for column in whole]
     named = np.flatnonzero(filled[top])
     rows = np.arange(top + 1, max(_end_of_rows(counts, len(named)), top + 1))
     rows = rows[counts[rows] > 0]
-    headings = [pc.equal(cells.column(int(p)), cells.column(int(p))[top]).to_numpy() for p in named[:3]]
+    headings = [whole[position].equals(header[position]) for position in named[:3]]
     rows = rows[~np.all(headings, axis=0)[rows]]  # the header again, where files were pasted together
     if not len(rows):
         raise DataError(f"{source} has a header and no rows of data.")
@@ -160,9 +194,9 @@ def table_from_cells(
             "Put quotes round a value that holds the separator, or give the extra column a name."
         )
     unbroken = rows[-1] - rows[0] + 1 == len(rows)
-    body = cells.slice(rows[0], len(rows)) if unbroken else cells.take(rows)
+    body = slice(rows[0], rows[-1] + 1) if unbroken else rows
     columns = {
-        name: TextColumn(body.column(position))
+        name: whole[position].take(body)
         for position, name in enumerate(_names(header, source))
         if filled[top, position] or filled[rows, position].any()
     }

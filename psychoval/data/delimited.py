@@ -14,7 +14,7 @@ import pyarrow.csv
 from clevercsv import Detector
 
 from psychoval.data.cells import HEAD_ROWS, table_from_cells
-from psychoval.data.text import read_text
+from psychoval.data.text import check_cells, read_text
 from psychoval.errors import DataError
 
 MAX_COLUMNS = 20_000
@@ -59,6 +59,7 @@ def _cells(text: str, delimiter: str, path: Path) -> pa.Table:
         raise DataError(f"{path} is empty.")
     if max(widths) > MAX_COLUMNS:
         raise DataError(f"{path} has {max(widths):,} columns; the limit is {MAX_COLUMNS:,}.")
+    check_cells(path, text.count("\n"), max(widths))
     names = [str(position) for position in range(int(np.bincount(widths).argmax()))]
     ragged: dict[int, str] = {}
 
@@ -77,16 +78,17 @@ def _cells(text: str, delimiter: str, path: Path) -> pa.Table:
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    cells = _with_ragged_rows(cells, ragged, delimiter) if ragged else cells
+    cells = _with_ragged_rows(cells, ragged, delimiter, path) if ragged else cells
     if '"' in text:
         _refuse_open_quote(cells, delimiter, len(names), path)
     return cells
 
 
-def _with_ragged_rows(cells: pa.Table, ragged: dict[int, str], delimiter: str) -> pa.Table:
+def _with_ragged_rows(cells: pa.Table, ragged: dict[int, str], delimiter: str, path: Path) -> pa.Table:
     """Put titles and short or long rows back in their places, padded with empty cells."""
     rows = [next(csv.reader([line], delimiter=delimiter))[:MAX_COLUMNS] for line in ragged.values()]
     total = cells.num_rows + len(rows)
+    check_cells(path, total, max(map(len, rows)))
     order = np.argsort(np.r_[np.delete(np.arange(total), list(ragged)), list(ragged)])
     columns = {}
     for position in range(max(cells.num_columns, *map(len, rows))):

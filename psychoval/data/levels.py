@@ -1,6 +1,7 @@
 """Matching what a plan says to what a file holds, whatever the letter case, spacing or number format."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -18,13 +19,13 @@ def label(value: Any) -> str:
 
 
 def fold(name: Any) -> str:
-    return " ".join(label(name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label(name)).casefold().split())
 
 
 def level_key(value: Any) -> str:
     """Equal for two ways to write one value: 3, 3.0 and '03', or 'Week 2' and 'WEEK  2'."""
     text = fold(value)
-    return label(float(text) + 0.0) if _NUMBER.fullmatch(text) else text
+    return label(float(text) + 0.0) if _NUMBER.fullmatch(text) else text.removesuffix(".")
 
 
 def by_level(
@@ -43,11 +44,11 @@ def matches(values: pd.Series, levels: Iterable[Any]) -> pd.Series:
 
 
 def columns_like(frame: pd.DataFrame, name: str) -> list[Any]:
-    """The column with exactly this name, or else those that differ only in case and spacing."""
+    """The column with exactly this name, or else those that differ only in case, spaces and underscores."""
     if name in frame.columns:
         return [name]
-    wanted = fold(name)
-    return [column for column in frame.columns if fold(column) == wanted]
+    wanted = fold(name).replace("_", " ")
+    return [column for column in frame.columns if fold(column).replace("_", " ") == wanted]
 
 
 def find_column(frame: pd.DataFrame, name: str, where: object = "the data") -> Any:

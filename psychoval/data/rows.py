@@ -37,6 +37,9 @@ class Rows:
         if plan.layout == "nonmem":  # its header may start with a comment mark
             self.table = self.table.rename(columns=lambda name: name.lstrip("#@ "))
         self.read = len(self.table)
+        self.row_counts = pd.Series(
+            np.arange(self.read) + 1, self.table.index
+        )  # identify rows that have no id
         self.left_out: Counter[str] = Counter()
         self.subject_column = self.find(subject) if subject else None
         visit = None if plan.diary else plan.column_of("visit")
@@ -89,7 +92,7 @@ class Rows:
         self.leave_out(unwanted, filter_reason(name, levels, keep, column == self.subject_column))
 
     def identify_subjects(self) -> None:
-        values = self.table[self.subject_column] if self.subject_column else self.table.index.to_series()
+        values = self.table[self.subject_column] if self.subject_column else self.row_counts[self.table.index]
         if self.visit_column and self.subject_column:
             self.leave_out(values.isna() & self.table[self.visit_column].isna(), "no subject and no visit")
             values = self.table[self.subject_column]

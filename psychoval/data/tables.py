@@ -1,6 +1,7 @@
 """Tables from the files that users have."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 from psychoval.data.cells import TextColumn, table_from_cells, type_columns
 from psychoval.data.delimited import read_delimited
 from psychoval.data.levels import fold, label
-from psychoval.data.text import check_file
+from psychoval.data.text import check_cells, check_file
 from psychoval.errors import DataError, listing, suggestion
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -63,7 +64,11 @@ def _unreadable(path: Path, kind: str, cause: Exception) -> DataError:
 
 
 def _read_parquet(path: Path, as_text: Collection[str]) -> pd.DataFrame:
+    from pyarrow.parquet import read_metadata
+
     try:
+        about = read_metadata(path)
+        check_cells(path, about.num_rows, about.num_columns)
         frame = pd.read_parquet(path)
     except (pa.ArrowException, OSError) as cause:
         raise _unreadable(path, "Parquet", cause) from None
@@ -73,9 +78,14 @@ def _read_parquet(path: Path, as_text: Collection[str]) -> pd.DataFrame:
 def _read_statistical(path: Path, kind: str, as_text: Collection[str]) -> pd.DataFrame:
     import pyreadstat
 
-    options = {"user_missing": True} if kind == "sav" else {}
+    read = partial(
+        getattr(pyreadstat, f"read_{kind}"), path, **({"user_missing": True} if kind == "sav" else {})
+    )
     try:
-        frame, about = getattr(pyreadstat, f"read_{kind}")(path, **options)
+        try:
+            frame, about = read()
+        except UnicodeDecodeError:  # a transport file states no encoding, and SAS on Windows writes its own
+            frame, about = read(encoding="cp1252")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeDecodeError) as cause:
         raise _unreadable(path, f"a {path.suffix} file", cause) from None
     blanked = {}

@@ -8,7 +8,9 @@ from charset_normalizer import from_bytes
 
 from psychoval.errors import DataError, PsychovalError
 
-MAX_FILE_BYTES = 2_000_000_000
+MAX_FILE_BYTES = 4_000_000_000
+MAX_TEXT_BYTES = 1_000_000_000
+MAX_CELLS = 250_000_000
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
@@ -25,7 +27,15 @@ def _check_size(path: Path, size: int, error: type[PsychovalError], limit: int) 
         raise error(f"{path} holds more than {limit / 1e6:,.0f} MB, the limit for this kind of file.")
 
 
-def read_text(path: str | Path, error: type[PsychovalError] = DataError, limit: int = MAX_FILE_BYTES) -> str:
+def check_cells(path: Path, rows: int, columns: int) -> None:
+    if rows * columns > MAX_CELLS:
+        raise DataError(
+            f"{path} has {rows:,} rows of {columns:,} columns; the limit is {MAX_CELLS:,} cells. "
+            "Save only the columns and rows that the plan uses."
+        )
+
+
+def read_text(path: str | Path, error: type[PsychovalError] = DataError, limit: int = MAX_TEXT_BYTES) -> str:
     """The text of a file, gzipped or not, in Unicode or the Western Windows encoding."""
     path = Path(path)
     check_file(path, error, limit)

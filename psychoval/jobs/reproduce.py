@@ -98,6 +98,10 @@ def _rerunnable_record(folder: Path) -> dict[str, Any]:
         raise PlanError(f"{folder} holds table shells, which have no numbers to reproduce.")
     if record["command"] not in COMMANDS or {"plan", "inputs", "options", "files"} - record.keys():
         raise PlanError(f"{folder / RECORD} is damaged: it is not the record of a run.")
+    if "plan" in record["inputs"]:
+        raise PlanError(
+            "The plan of this run was passed in memory. Only a run from a plan file can be repeated."
+        )
     return record
 
 

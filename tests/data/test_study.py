@@ -1,0 +1,162 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from psychoval import DataError, Instrument, PlanError
+from psychoval.data.source import DataPlan
+from psychoval.data.study import load_data
+
+WIDE = pd.DataFrame(
+    {
+        "id": ["01", "01", "02", "02", "03"],
+        "when": ["Baseline", "Week 2", "Baseline", "Week 2", "Baseline"],
+        "q1": [0, 1, 2, 2, 1],
+        "q2": [1, 1, 0, 2, 2],
+    }
+)
+TOTALS = [1, 2, 2, 4, 3]
+
+
+def scale(**keys):
+    return Instrument(items=["q1", "q2"], categories="0-2", **keys)
+
+
+def load(table=WIDE, columns=(), instrument=None, **keys):
+    plan = DataPlan(**(keys if "layout" in keys else {"subject": "id", "visit": "when"} | keys))
+    return load_data(plan, columns, instrument or scale(), table)
+
+
+def long(subject, visit, item, value):
+    return WIDE.melt(["id", "when"], None, item, value).rename(columns={"id": subject, "when": visit})
+
+
+def account(data, file="main"):
+    lines = data.accounting.query("file == @file").set_index("rows")["n"].to_dict()
+    assert sum(lines.values()) == 2 * lines["Read"]
+    return lines
+
+
+def totals(data):
+    return data.scores["total"].tolist()
+
+
+@given(st.permutations(range(10)))
+def test_sdtm_in_any_row_order_equals_the_wide_table(order):
+    data = load(long("USUBJID", "VISIT", "QSTESTCD", "QSSTRESN").iloc[list(order)], layout="sdtm")
+    pd.testing.assert_frame_equal(data.frame, load().frame)
+
+
+def test_adam_leaves_out_and_counts_imputed_and_unflagged_rows():
+    rows = long("USUBJID", "AVISIT", "PARAMCD", "AVAL").assign(ANL01FL="Y", DTYPE="")
+    carried = rows.query("USUBJID == '03'").assign(AVISIT="Week 2", DTYPE="LOCF")
+    table = pd.concat([rows, carried, rows.head(3).assign(ANL01FL=""), rows.head(1).assign(PARAMCD="TOT")])
+    data = load(table, layout="adam", where={"ANL01FL": "Y"})
+    assert totals(data) == TOTALS
+    assert list(account(data).values()) == [16, 1, 3, 2, 10]
+    assert totals(load(table, layout="adam", where={"ANL01FL": "Y"}, imputed="keep")) == [*TOTALS, 3]
+
+
+def test_nonmem_skips_doses_and_missing_observations(tmp_path):
+    rows = [
+        "#ID TIME ITEM DV MDV",
+        "1 0 0 . 1",
+        "1 0 1 2 0",
+        "1 0 2 1 0",
+        "1 10 1 0 0",
+        "1 10 2 0 1",
+        "1 2 1 1 0",
+    ]
+    (tmp_path / "data.dat").write_text("\n".join(rows))
+    data = load_data(
+        DataPlan(layout="nonmem", columns={"q1": 1, "q2": 2}), (), scale(), tmp_path / "data.dat"
+    )
+    assert data.visits == ("0", "2", "10")
+    np.testing.assert_array_equal(data.frame[["q1", "q2"]], [[2, 1], [1, np.nan], [0, np.nan]])
+
+
+def test_one_row_a_patient_without_an_id():
+    table = pd.DataFrame(
+        {"pre_q1": [0, 2], "pre_q2": [1, 0], "post_q1": [1, 2], "post_q2": [1, 2], "age": [50, 60]}
+    )
+    plan = DataPlan(patterns={"Post": "post_{}", "Pre": "pre_{}"})
+    data = load_data(plan, ["age"], scale(), table)
+    assert (data.visits, totals(data)) == (("Pre", "Post"), TOTALS[:4])
+    assert data.frame["age"].tolist() == [50, 50, 60, 60]
+    with pytest.raises(PlanError, match="no column for the item 'q2' at Post"):
+        load_data(plan, [], scale(), table.rename(columns={"post_q2": "post_q_2"}))
+
+
+def test_joined_files_give_the_population_and_the_anchor():
+    patients = pd.DataFrame({"id": [1, 2, 3, 4], "itt": ["Y", "Y", "N", "Y"], "arm": list("ABAB")})
+    ratings = pd.DataFrame({"id": ["02", "09"], "when": "WEEK 2", "pgic": [6, 1]})
+    files = {"main": WIDE, "adsl": patients, "anchor": ratings}
+    data = load(files, ["arm", "pgic"], join={"adsl": {"where": {"itt": "Y"}}, "anchor": {}})
+    assert data.frame["arm"].tolist() == list("AABB")
+    np.testing.assert_array_equal(data.frame["pgic"], [np.nan, np.nan, np.nan, 6])
+    assert [account(data, file)["Used"] for file in files] == [4, 2, 1]
+    with pytest.raises(DataError, match="No row of .* matches"):
+        load({"main": WIDE, "adsl": patients.assign(id=list("wxyz"))}, ["arm"], join={"adsl": {}})
+
+
+def test_repeats_follow_the_stated_rule_or_stop():
+    table = pd.concat([WIDE.assign(date="2024-03-09"), WIDE.head(1).assign(q1=2, date="2024-02-28")])
+    with pytest.raises(DataError, match="subject 01, visit Baseline: rows 1, 6"):
+        load(table)
+    assert totals(load(table, repeats={"keep": "first", "by": "date"}))[0] == 3
+    assert totals(load(table, repeats={"keep": "last", "by": "date"}))[0] == 1
+    with pytest.raises(DataError, match="tie on date"):
+        load(table.assign(date="2024-01-01"), repeats={"keep": "last", "by": "date"})
+
+
+def test_labels_map_to_codes_in_any_spelling():
+    table = WIDE.assign(q1=["never", "Some ", "OFTEN", "Often", 1])
+    labels = {"Never": 0, "Some": 1, "Often": 2}
+    assert totals(load(table, instrument=scale(labels=labels))) == TOTALS
+    with pytest.raises(DataError, match="row 2.*Some.*labels"):
+        load(table, instrument=scale(labels={"Never": 0, "Often": 2}))
+
+
+def test_the_plan_says_what_becomes_of_a_non_integer():
+    table = WIDE.assign(q1=[0.5, 1, 2, 2, 1])
+    with pytest.raises(DataError, match="non_integer"):
+        load(table)
+    rounded = load(table, instrument=scale(non_integer="round"))
+    assert totals(rounded)[0] == 2 and "rounded: 1 (q1 1)" in rounded.notes[0]
+    assert np.isnan(totals(load(table, instrument=scale(non_integer="missing")))[0])
+
+
+def test_a_diary_week_needs_its_minimum_of_days():
+    table = pd.DataFrame(
+        {"id": "a", "day": [-3, -2, -1, 5, 8, 9, 10], "q1": [0, 1, 2, 2, 1, 1, None], "q2": 1}
+    )
+    diary = {"day": "day", "weeks": {"Baseline": [-7, -1], "Week 2": [8, 14]}, "min_days": 3}
+    data = load(table, visit=None, diary=diary)
+    np.testing.assert_array_equal(totals(data), [2, np.nan])
+    assert account(data)["Left out: a day outside the diary's weeks"] == 1
+
+
+def test_a_visit_in_another_spelling_is_the_same_visit():
+    table = WIDE.assign(when=["Baseline", "week  2", "BASELINE", "Week 2", "Baseline."])
+    assert totals(load(table, visits=["Baseline", "Week 2"])) == TOTALS
+
+
+@given(st.permutations(["Week 2", "Week 12", "Baseline"]))
+def test_visits_are_in_time_order(names):
+    assert load(WIDE.head(3).assign(when=names)).visits == ("Baseline", "Week 2", "Week 12")
+
+
+def test_an_order_that_cannot_be_told_is_asked_for():
+    with pytest.raises(PlanError, match="data: visits"):
+        load(WIDE.replace({"Week 2": "Clinic"}))
+
+
+def test_the_subject_column_is_no_item():
+    with pytest.raises(PlanError, match="'id' is the subject column"):
+        load(instrument=Instrument(items=["id", "q1"], categories="0-4"))
+
+
+def test_the_account_names_no_subject():
+    data = load(exclude={"id": "03"})
+    assert account(data) == {"Read": 5, "Left out: a subject whom the plan leaves out": 1, "Used": 4}

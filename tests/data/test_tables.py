@@ -1,0 +1,118 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+from psychoval import DataError, read_table
+from psychoval.data import text
+
+CLEAN = pd.DataFrame(
+    {
+        "subject": ["0001", "0002", "0003", "0010"],
+        "site": ["Zürich", "Lyon", "Zürich", "Köln"],
+        "q1": [0.0, 4.0, np.nan, 2.0],
+        "vas": [53.25, 0.0, -1.5, 1200.5],
+    }
+)
+CSV = CLEAN.to_csv(index=False, lineterminator="\n")
+GERMAN = CLEAN.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+
+
+def assert_clean(path, **options):
+    pd.testing.assert_frame_equal(read_table(path, **options), CLEAN, check_dtype=False)
+
+
+def saved(tmp_path, content, name="data.csv"):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        CSV.encode("utf-8-sig"),
+        CSV.replace(",", "\t").encode("utf-16"),
+        GERMAN.encode("cp1252"),
+        GERMAN.replace("1200,5", "1.200,5"),
+        "Study 12;;;\r\n;;;\r\n" + GERMAN + ";;;\r\n",
+        "Export of Monday, page 1\n\n" + CSV + "\nSource: the clinic\n",
+        "sep=;\n" + GERMAN,
+        CSV.replace(",", " , ").replace("\n", "\n\n"),
+        CSV.replace("\n", ",,\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace(",,", ",NA,"),
+        CSV.replace(",,", ",.,").replace(",", "   "),
+        CSV.replace("0003", "subject,site,q1,vas\n0003"),
+    ],
+    ids=range(14),
+)
+def test_text_as_people_save_it(tmp_path, content):
+    assert_clean(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.csv.gz", lambda path: path.write_bytes(gzip.compress(CSV.encode()))),
+        ("a.xlsx", lambda path: CLEAN.to_excel(path, index=False, startrow=2, startcol=1)),
+        ("a.parquet", CLEAN.to_parquet),
+        ("a.XPT", lambda path: pyreadstat.write_xport(CLEAN, path)),
+        ("a.sav", lambda path: pyreadstat.write_sav(CLEAN, path)),
+        ("a.dta", lambda path: pyreadstat.write_dta(CLEAN, path)),
+    ],
+)
+def test_every_format_gives_the_same_table(tmp_path, name, save):
+    save(tmp_path / name)
+    assert_clean(tmp_path / name)
+
+
+def test_transport_file_from_sas_on_windows(tmp_path):
+    pyreadstat.write_xport(pd.DataFrame({"test": ["Alzheimer_s"]}), tmp_path / "a.xpt")
+    content = (tmp_path / "a.xpt").read_bytes().replace(b"r_s", b"r\x92s")
+    assert read_table(saved(tmp_path, content, "b.xpt"))["test"][0] == "Alzheimer’s"
+
+
+def test_two_sheets_of_data_need_a_choice(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        CLEAN.head(3).to_excel(book, sheet_name="Old", index=False)
+        CLEAN.to_excel(book, sheet_name="New", index=False)
+    with pytest.raises(DataError, match="'New' and 'Old'"):
+        read_table(tmp_path / "a.xlsx")
+    assert_clean(tmp_path / "a.xlsx", sheet="new")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "a.csv", "is empty"),
+        ("a,b\n", "a.csv", "no rows"),
+        ("a,b,a\n1,2,3\n", "a.csv", "more than one column is headed a"),
+        (CSV + "0011,Paris,1,2,5\n", "a.csv", "row 6 has more cells"),
+        (CSV.replace("Lyon", '"Lyon'), "a.csv", "quote"),
+        ("a,b,c\n1,0,4,2\n2,3,1,0\n3,2,2,1\n", "a.csv", "row 2 has more cells"),
+        (CSV, "a.xlsx", "can't be read as a workbook"),
+        (CSV, "a.xpt", "can't be read"),
+        (CSV, "a.parquet", "can't be read"),
+        (CSV, "a.csv.gz", "can't be read"),
+    ],
+    ids=range(10),
+)
+def test_unreadable_files_name_the_cause(tmp_path, content, name, message):
+    with pytest.raises(DataError, match=message):
+        read_table(saved(tmp_path, content, name))
+
+
+def test_limits(tmp_path, monkeypatch):
+    packed = saved(tmp_path, gzip.compress(b"1,2\n" * 1_000_000), "a.csv.gz")
+    with pytest.raises(DataError, match="more than 1 MB"):
+        text.read_text(packed, limit=1_000_000)
+    with pytest.raises(DataError, match="the limit is 20,000"):
+        read_table(saved(tmp_path, "a," * 20_001 + "\n" + "1," * 20_001))
+    monkeypatch.setattr(text, "MAX_CELLS", 10)
+    CLEAN.to_parquet(tmp_path / "a.parquet")
+    for path in (saved(tmp_path, CSV), tmp_path / "a.parquet"):
+        with pytest.raises(DataError, match="the limit is 10 cells"):
+            read_table(path)
