@@ -1,0 +1,49 @@
+"""Spearman's correlation, for validity, responsiveness and the adequacy of anchors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from psychoval.errors import NotEvaluableError
+from psychoval.evidence.inputs import complete_pairs, require_patients, tied, varies
+from psychoval.evidence.intervals import Z
+from psychoval.results import Floats, Result
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Correlation(Result):
+    n: int
+    estimate: float
+    ci_low: float
+    ci_high: float
+    p_value: float
+
+    def heading(self) -> str:
+        return "Spearman correlation, with its 95% Bonett-Wright interval"
+
+
+def spearman(first: ArrayLike, second: ArrayLike) -> Correlation:
+    """The rank correlation among patients who have both values."""
+    x, y = complete_pairs(first, second, ("The first measure", "The second measure"))
+    n = x.size
+    require_patients(n, 4)
+    if not (varies(x) and varies(y)):
+        raise NotEvaluableError("one of the two measures does not vary")
+    u, v = _centred_ranks(x), _centred_ranks(y)
+    r = float(np.clip(u @ v / np.sqrt((u @ u) * (v @ v)), -1, 1))
+    if abs(r) == 1:
+        return Correlation(n, r, r, r, 0.0)
+    margin = Z * np.sqrt((1 + r**2 / 2) / (n - 3))
+    low, high = np.tanh(np.arctanh(r) + np.array([-margin, margin])).tolist()
+    p_value = 2 * special.stdtr(n - 2, -abs(r) * np.sqrt((n - 2) / (1 - r**2)))
+    return Correlation(n, r, low, high, float(p_value))
+
+
+def _centred_ranks(values: Floats) -> Floats:
+    # Scores have few distinct values, so hashing them is much quicker than sorting the patients.
+    codes, _ = pd.factorize(tied(values), sort=True)
+    counts = np.bincount(codes)
+    return (np.cumsum(counts) - (counts + values.size) / 2)[codes]

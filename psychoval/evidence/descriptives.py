@@ -1,0 +1,53 @@
+"""Descriptions of patients, answers and scores."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from psychoval.evidence.inputs import numbers, require_patients, tied
+from psychoval.results import Floats, Ints
+
+STATISTICS = ["n", "mean", "sd", "median", "q1", "q3", "minimum", "maximum"]
+
+
+def describe(values: ArrayLike) -> dict[str, float]:
+    """n, mean, SD, quartiles and extremes of the values that are present."""
+    seen = numbers(values, "The values")
+    seen = np.sort(seen[~np.isnan(seen)])
+    require_patients(seen.size, 1)
+    lowest, q1, median, q3, highest = np.quantile(seen, [0, 0.25, 0.5, 0.75, 1]).tolist()
+    sd = float(seen.std(ddof=1)) if seen.size > 1 else np.nan
+    spread = {"median": median, "q1": q1, "q3": q3, "minimum": lowest, "maximum": highest}
+    return {"n": seen.size, "mean": float(seen.mean()), "sd": sd} | spread
+
+
+def describe_groups(values: Floats, codes: Ints, labels: Sequence[str]) -> pd.DataFrame:
+    """A row for each group that has values. `codes` are positions in `labels`; -1 is no group."""
+    seen = ~np.isnan(values)
+    members = {label: values[seen & (codes == code)] for code, label in enumerate(labels)}
+    rows = [{"group": label} | describe(part) for label, part in members.items() if part.size]
+    return pd.DataFrame(rows, columns=["group", *STATISTICS])
+
+
+def floor_and_ceiling(scores: ArrayLike, lowest: float, highest: float) -> dict[str, float]:
+    """The shares of patients at the lowest and the highest possible score."""
+    seen = numbers(scores, "The scores")
+    seen = seen[~np.isnan(seen)]
+    require_patients(seen.size, 1)
+    return {"floor": np.mean(tied(seen - lowest) <= 0), "ceiling": np.mean(tied(seen - highest) >= 0)}
+
+
+def response_distribution(items: pd.DataFrame, codes: Mapping[str, Sequence[int]]) -> pd.DataFrame:
+    """A row for each item and declared category, used or not: its count, and its share of the answers."""
+    rows = []
+    for item, declared in codes.items():
+        answers = items[item].to_numpy()
+        counts = [np.count_nonzero(answers == code) for code in declared]
+        n = sum(counts)
+        rows += [
+            {"item": item, "category": code, "count": count, "n": n, "share": count / n if n else np.nan}
+            for code, count in zip(declared, counts, strict=True)
+        ]
+    return pd.DataFrame(rows)

@@ -1,0 +1,72 @@
+"""What every statistic does to its input first: numbers, pairing, and ties."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from psychoval.errors import DataError, NotEvaluableError
+from psychoval.results import Floats
+
+# 13/18 - 9/18 and 5/18 - 1/18 differ in their last bits, but they are the same change.
+TIE_DECIMALS = 10
+
+
+def numbers(values: ArrayLike, name: str) -> Floats:
+    """One-dimensional floats, with NaN for missing values."""
+    if np.ndim(values) != 1:
+        raise DataError(f"{name} must be one column of numbers, one for each patient.")
+    column = values if isinstance(values, pd.Series) else pd.Series(values)
+    try:
+        floats = column.to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold numbers ({error}).") from None
+    if np.isinf(floats).any():
+        raise DataError(f"{name} holds an infinite value.")
+    return floats
+
+
+def number_table(table: Any) -> tuple[Floats, list[str]]:
+    """(rows, columns) floats, and the columns' names."""
+    if np.ndim(table) != 2 or not np.shape(table)[1]:
+        raise DataError("A table is needed, with one row a patient.")
+    frame = pd.DataFrame(table)
+    columns = [numbers(column, f"Column '{name}'") for name, column in frame.items()]
+    return np.array(columns).T, [str(name) for name in frame.columns]
+
+
+def aligned(*columns: Any) -> list[Any]:
+    """The columns, patient by patient. Series are matched on their index, anything else by position."""
+    if len({len(column) for column in columns}) > 1:
+        lengths = " and ".join(str(len(column)) for column in columns)
+        raise DataError(f"The columns must hold the same patients, but they have {lengths} rows.")
+    labelled = [column.index for column in columns if isinstance(column, pd.Series)]
+    if all(index.equals(labelled[0]) for index in labelled):
+        return list(columns)
+    if not all(index.is_unique and index.isin(labelled[0]).all() for index in labelled):
+        raise DataError(
+            "The Series have different indexes, so their patients can't be matched. "
+            "Index them all by patient, or pass arrays to match them by position."
+        )
+    return [column.reindex(labelled[0]) if isinstance(column, pd.Series) else column for column in columns]
+
+
+def complete_pairs(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> tuple[Floats, Floats]:
+    x, y = map(numbers, aligned(first, second), names)
+    both = ~(np.isnan(x) | np.isnan(y))
+    return x[both], y[both]
+
+
+def tied(values: Any) -> Any:
+    """The values without the floating-point noise that would break ties."""
+    return np.round(values, TIE_DECIMALS) + 0.0
+
+
+def varies(values: Floats) -> bool:
+    return bool(values.size and np.ptp(values) > 10.0**-TIE_DECIMALS)
+
+
+def require_patients(n: int, fewest: int) -> None:
+    if n < fewest:
+        raise NotEvaluableError(f"n = {n}")

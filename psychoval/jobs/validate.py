@@ -1,0 +1,112 @@
+"""`psychoval validate`: a plan and its data, to a report."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from psychoval.data.plans import check_version, load_plan, parse
+from psychoval.data.study import DataFiles
+from psychoval.irt.bank_files import bank_json
+from psychoval.jobs.output import Destination
+from psychoval.report.document import Block, Section, Table
+from psychoval.report.validation import validation_report
+from psychoval.report.validation.summary import criteria_table
+from psychoval.results import Result, plain
+from psychoval.study.record import make_record
+from psychoval.study.validation import Validation, load_study, run_validation
+from psychoval.study.validation.stand_in import stand_in_study
+from psychoval.study.validation_plan import ValidationPlan
+
+PATIENT_SCORES = "patient_scores.csv"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Validated(Result):
+    criteria: pd.DataFrame  # for every population and score; the primary ones first
+    tables: dict[str, pd.DataFrame] = field(repr=False)  # the report's, unrounded, by name
+    results: Validation = field(repr=False)
+    folder: Path | None
+
+    def heading(self) -> str:
+        return f"Validation: {self.results.scores[0].label} score; {self.results.evidence[0].population}"
+
+    def summary(self) -> pd.DataFrame:
+        _, primary = next(iter(self.criteria.groupby(["population", "score"], sort=False)))
+        return primary.set_index("property")[["criterion", "result", "status"]]
+
+
+def validate(
+    plan: str | os.PathLike[str] | Mapping[str, Any] | ValidationPlan,
+    data: DataFiles = None,
+    out: str | os.PathLike[str] | None = None,
+    formats: str | Iterable[str] = "html",
+    shells: bool = False,
+    *,
+    patient_scores: bool = False,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+) -> Validated:
+    """Run a validation plan and, given `out`, write its report there.
+
+    plan: a YAML file, or the same as a dict.
+    data: a file or a DataFrame in place of the plan's first file; or a dict of them, by name.
+    shells: write the empty tables, and read no data.
+    patient_scores: also write each patient's scores, to a file of their own.
+    jobs, scheduler: local processes, or a Dask scheduler, for the bootstrap. They change no result.
+    """
+    destination = None if out is None else Destination(Path(out), formats, shells, command="validate")
+    return run(plan, data, destination, shells, patient_scores, jobs, scheduler)
+
+
+def run(
+    given: Any,
+    data: DataFiles,
+    destination: Destination | None,
+    shells: bool = False,
+    patient_scores: bool = False,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+    files: Mapping[str, Any] | None = None,
+) -> Validated:
+    path = Path(given) if isinstance(given, str | os.PathLike) else None
+    if isinstance(given, Mapping):
+        check_version(given, "The plan")
+    plan = load_plan(path, ValidationPlan) if path else parse(ValidationPlan, given, "The plan")
+    study = stand_in_study(plan) if shells else load_study(plan, data)
+    validation = run_validation(plan, study, jobs, scheduler)
+    calibration, criteria = validation.calibration, criteria_table(validation)
+    record = make_record(
+        "validate",
+        plan=path,
+        inputs={**study.inputs, **({} if path else {"plan": plan.model_dump(mode="json")})},
+        options={"patient_scores": patient_scores},
+        seeds={"plan": plan.seed},
+        convergence=calibration.convergence if calibration else (),
+    )
+    document = validation_report(validation, criteria, record)
+    if destination:
+        files = dict(files or {})
+        if calibration and calibration.fit:
+            files["bank.json"] = bank_json(calibration.fit)
+        if patient_scores:
+            files[PATIENT_SCORES] = validation.patient_scores()
+        destination.write(document, {"criteria": criteria} | plain(validation), record, files)
+    tables = {table.name: table.frame for table in _tables(document.sections)}
+    return Validated(criteria, tables, validation, destination.folder if destination else None)
+
+
+def rerun(plan: Path | None, inputs: dict[str, Path], options: dict[str, Any], out: Path) -> None:
+    assert plan is not None  # a plan passed in memory is an input that `reproduce` can't find
+    validate(plan, inputs, out, **options)
+
+
+def _tables(blocks: Sequence[Block]) -> Iterator[Table]:
+    for block in blocks:
+        if isinstance(block, Section):
+            yield from _tables(block.blocks)
+        elif isinstance(block, Table):
+            yield block

@@ -1,0 +1,63 @@
+"""The Appendix: the methods as run, the notes, and the record."""
+
+from psychoval.errors import listing
+from psychoval.evidence.thresholds import MOST_VALUES
+from psychoval.report.document import Bullets, Section
+from psychoval.report.numbers import count
+from psychoval.report.record import record_section
+from psychoval.study.record import Record
+from psychoval.study.validation import Validation
+
+
+def appendix(validation: Validation, record: Record) -> Section:
+    notes = list(
+        dict.fromkeys([*validation.notes, *(validation.calibration.notes if validation.calibration else ())])
+    )
+    parts = [Section("Methods as run", [Bullets(_methods(validation))])]
+    parts += [Section("Notes", [Bullets(notes)])] if notes else []
+    return Section("Appendix", [*parts, record_section(record)])
+
+
+def _methods(validation: Validation) -> list[str]:
+    plan, instrument = validation.plan, validation.plan.instrument
+    methods = [
+        f"The visits, in the order used: {', '.join(validation.visits)}. The baseline is {validation.baseline}.",
+        *(
+            f"The score {score.label} has {len(score.items)} items ({listing(score.items, 40)}). It is {score.rule}."
+            for score in validation.scores
+        ),
+    ]
+    if instrument.reversed:
+        methods.append(
+            f"Reversed before any analysis, as the plan declares: {', '.join(instrument.reversed)}."
+        )
+    if instrument.keyed_as_meant:
+        methods.append(
+            f"Declared to be keyed as meant, and not checked: {', '.join(instrument.keyed_as_meant)}."
+        )
+    for name, rules in plan.populations.items():
+        said = " and ".join(
+            f"{column} is {' or '.join(map(str, levels))}" for column, levels in rules.items()
+        )
+        methods.append(
+            f"The population {name} holds the patients whose {said}, at baseline or when first recorded."
+        )
+    methods.append(
+        "Every analysis uses observed cases. Intervals are 95% and two-sided, unless an exhibit says otherwise. An "
+        f"analysis or group with fewer than {plan.criteria.fewest_patients} patients is not evaluable. Each exhibit's "
+        "footnotes give its method and criterion."
+    )
+    if plan.anchors:
+        methods.append(
+            f"The thresholds' intervals are percentiles of {count(plan.bootstrap)} bootstrap resamples (seed {plan.seed}): "
+            "within the anchor's level for the median and the mean, and of all patients for the other methods. "
+            f"Where a change has over {MOST_VALUES} distinct values, the resamples (but not the estimates, nor the "
+            "median's resamples) use that many classes of equal size. An interval is left out if over a tenth of the "
+            "resamples have no estimate."
+        )
+        methods.append(
+            "With logit P(changed) = C + B \u00d7 change and L the log odds of having changed, the predictive threshold is "
+            "(L \u2212 C) / B. The adjusted one subtracts (0.090 + 0.103 r) \u00d7 SD(change) \u00d7 L, where r is the point-biserial "
+            "correlation."
+        )
+    return methods

@@ -1,0 +1,207 @@
+"""The summary of criteria, which opens the report."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from psychoval.errors import listing
+from psychoval.report.document import Block, Column, Paragraph, Section, Table
+from psychoval.report.numbers import number, p_value, percent
+from psychoval.report.validation.change import imbalance
+from psychoval.report.validation.reliability import drift
+from psychoval.report.validation.scope import STATUS, Scope, span
+from psychoval.report.validation.validity import hypothesis, kind
+from psychoval.study.criteria import Criterion
+from psychoval.study.validation import Validation
+from psychoval.study.validation.scores import Score
+from psychoval.study.validation.verdicts import MET, NOT_EVALUABLE, NOT_MET
+
+MOST_LISTED = 3
+
+
+def criteria_table(validation: Validation) -> pd.DataFrame:
+    """Every criterion, for each population and score. Those of the item response models stand once."""
+    rows = []
+    for evidence in validation.evidence:
+        scope = Scope(validation, evidence)
+        for score in validation.scores:
+            modelled = scope.primary and score is scope.score and validation.calibration
+            criteria = [
+                *_items(scope, score),
+                *(modelled.criteria if modelled else ()),
+                *_scores(scope, score),
+            ]
+            rows += [
+                {"population": evidence.population, "score": score.name} | asdict(each) for each in criteria
+            ]
+    return pd.DataFrame(rows)
+
+
+def summary_section(validation: Validation, criteria: pd.DataFrame) -> Section:
+    scope = Scope(validation, validation.evidence[0])
+    (_, primary), *others = criteria.groupby(["population", "score"], sort=False)
+    counts = Counter(primary["status"])
+    finding = f"Of {len(primary)} criteria, {counts[MET]} met, {counts[NOT_MET]} not met and {counts[NOT_EVALUABLE]} not evaluable."
+    columns = [
+        Column("property", "Property", "text"),
+        Column("criterion", "Criterion", "text"),
+        Column("result", "Result", "result"),
+        STATUS,
+    ]
+    stops = (
+        ". " if result and reason and result[-1] != "." else " "
+        for result, reason in zip(primary["result"], primary["reason"], strict=True)
+    )
+    printed = primary.assign(result=(primary["result"] + list(stops) + primary["reason"]).str.strip())
+    footnote = "A criterion is met only if it is met at every visit where it is evaluable. Estimates are judged unrounded."
+    heading = scope.heading(validation.visits, scope.score)
+    blocks: list[Block] = [
+        Table("criteria", "Summary of criteria", criteria, columns, finding, heading, [footnote], printed),
+        *(Paragraph(text, alert=True) for text in _alerts(scope) if text),
+    ]
+    return Section("Summary", blocks + ([_others(scope, others)] if others else []))
+
+
+def _alerts(scope: Scope) -> list[str]:
+    calibration, change = scope.validation.calibration, scope.evidence.change
+    return [
+        *(calibration.fit.problems if calibration and calibration.fit else ()),
+        drift(scope.evidence.reliability.retest, scope.score),
+        imbalance(change, scope.score) if change else "",
+    ]
+
+
+def _others(scope: Scope, groups: list[tuple[Any, pd.DataFrame]]) -> Table:
+    frame = pd.DataFrame(
+        {"population": population, "score": scope.score_labels[score]}
+        | {
+            status.replace(" ", "_"): (rows["status"] == status).sum()
+            for status in (MET, NOT_MET, NOT_EVALUABLE)
+        }
+        | {"which": "; ".join(rows.loc[rows["status"] == NOT_MET, "property"])}
+        for (population, score), rows in groups
+    )
+    columns = [
+        Column("population", "Population", "text"),
+        Column("score", "Score", "text"),
+        Column("met", "Met", "count"),
+        Column("not_met", "Not met", "count"),
+        Column("not_evaluable", "Not evaluable", "count"),
+        Column("which", "Criteria not met", "result"),
+    ]
+    finding = f"{(frame['not_met'] == 0).sum()} of these {len(frame)} have no criterion that is not met."
+    title = "Criteria for the other scores and populations"
+    return Table("criteria_overview", title, frame, columns, finding, scope.heading(scope.validation.visits))
+
+
+def _combined(
+    property: str, criterion: str, rows: pd.DataFrame, result: str, place: str = "visit"
+) -> Criterion:
+    """One criterion from a row for each visit, or each item."""
+    failed, skipped = (rows[rows["status"] == status] for status in (NOT_MET, NOT_EVALUABLE))
+    at = "at" if place == "visit" else "for"
+    notes = []
+    if len(failed) > 0 and (len(failed) < len(rows) or place != "visit"):
+        notes.append(f"Not met {at} {listing(failed[place], 6)}.")
+    notes += [f"{reason[0].upper()}{reason[1:]}." for reason in failed["reason"].unique() if reason]
+    for reason, own in list(skipped.groupby("reason", sort=False))[:MOST_LISTED]:
+        where = "" if len(own) == len(rows) else f" {at} {listing(own[place], 6)}"
+        notes.append(f"Not evaluable{where} ({reason}).")
+    status = NOT_MET if len(failed) else NOT_EVALUABLE if len(skipped) == len(rows) else MET
+    return Criterion(property, criterion, result, status, " ".join(notes))  # type: ignore[arg-type]
+
+
+def _over_visits(
+    property: str,
+    criterion: str,
+    rows: pd.DataFrame,
+    show: Callable[[Any], str] | None = None,
+    key: str = "estimate",
+) -> Criterion:
+    found = rows.dropna(subset=key)
+    if len(found) > MOST_LISTED:
+        result = f"{span(found[key], percent if key == 'share' else number)} over {len(found)} visits"
+    else:
+        result = "; ".join(
+            f"{show(row) if show else number(row.estimate)} at {row.visit}" for row in found.itertuples()
+        )
+    return _combined(property, criterion, rows, result)
+
+
+def _items(scope: Scope, score: Score) -> list[Criterion]:
+    rules, criteria = scope.criteria, []
+    endorsement = scope.evidence.items.endorsement
+    if len(endorsement := endorsement[endorsement["item"].isin(score.items)]):
+        bounds = " to ".join(percent(share, 0) for share in rules.endorsement)
+        result = span(endorsement["share"], percent) if endorsement["share"].notna().any() else ""
+        criteria.append(
+            _combined("Endorsement of binary items", f"{bounds} at baseline", endorsement, result, "item")
+        )
+    rows = scope.evidence.reliability.item_total
+    rows = rows[(rows["score"] == score.unit.name) & (rows["visit"] == scope.validation.baseline)]
+    result = span(rows["item_total"]) if rows["item_total"].notna().any() else ""
+    bound = f"r \u2265 {number(rules.item_total)} at baseline"
+    if copies := [" and ".join(pair) for pair in scope.validation.copies if set(pair) <= set(score.items)]:
+        criteria.append(
+            Criterion.judged("Distinct items", "No two with the same answers", listing(copies), False)
+        )
+        rows = rows.assign(
+            status=rows["status"].replace(MET, NOT_EVALUABLE),
+            reason=rows["reason"].where(rows["status"] == NOT_MET, "copied items inflate it"),
+        )
+    return [*criteria, _combined("Item-total correlation", bound, rows, result, "item")]
+
+
+def _scores(scope: Scope, score: Score) -> list[Criterion]:
+    evidence, rules = scope.evidence, scope.criteria
+
+    def groups(frame: pd.DataFrame, by: str, name: str = score.name) -> Any:
+        return frame[frame["score"] == name].groupby(by, sort=False)
+
+    ends = evidence.distributions[evidence.distributions["score"] == score.name]
+    criteria = [
+        _over_visits(
+            "Floor and ceiling",
+            f"Each \u2264 {percent(rules.floor_ceiling, 0)}",
+            ends.assign(share=ends[["floor", "ceiling"]].max(axis=1)),
+            lambda row: f"{percent(row.floor)} and {percent(row.ceiling)}",
+            "share",
+        )
+    ]
+    reliable = f"\u2265 {number(rules.reliability)}"
+    for name, rows in groups(evidence.reliability.consistency, "coefficient", score.unit.name):
+        of = " of the sum" if score.summed else ""
+        criteria.append(
+            _over_visits(f"Internal consistency{of}: {name}", f"{name.capitalize()} {reliable}", rows)
+        )
+    for name, rows in groups(evidence.reliability.retest, "stable"):
+        criteria.append(_over_visits(f"Test-retest reliability: {name}", f"ICC(2,1) {reliable}", rows))
+    for name, rows in groups(evidence.validity.correlations, "measure"):
+        bounds = rows[["expected_low", "expected_high"]].iloc[0]
+        criteria.append(_over_visits(f"{kind(*bounds)}: {name}", hypothesis(*bounds), rows))
+    for name, rows in groups(evidence.validity.known_groups, "measure"):
+        rule = f"p < {rules.significance:g}, in the expected order"
+        criteria.append(
+            _over_visits(
+                f"Known groups: {name}",
+                rule,
+                rows,
+                lambda row: f"d {number(row.estimate)}, p {p_value(row.p_value)}",
+            )
+        )
+    for name, rows in groups(evidence.validity.change_correlations, "measure"):
+        rule = hypothesis(*rows[["expected_low", "expected_high"]].iloc[0])
+        criteria.append(_over_visits(f"Responsiveness: {name}", f"Between changes, {rule}", rows))
+    if evidence.change is None:
+        return criteria
+    for name, rows in groups(evidence.change.anchors, "anchor"):
+        rule = hypothesis(*sorted(rows["expected_sign"].iloc[0] * bound for bound in (rules.anchor, 1)))
+        criteria.append(_over_visits(f"Adequate anchor: {name}", f"With the change, {rule}", rows))
+    for side, rows in groups(evidence.change.ranges, "side"):
+        limits = rows[["range_low", "range_high"]].iloc[0]
+        result = f"{span(limits)} points" if limits.notna().all() else ""
+        criteria.append(_combined(f"Meaningful {side}", "An anchor gives a threshold", rows, result))
+    return criteria
