@@ -175,11 +175,11 @@ class _Loader:
 
     def _tidy(self, shape: VisitRows, names: Sequence[str]) -> pd.DataFrame:
         rows, diary = shape.rows, shape.rows.plan.diary
+        rows.leave_out_unobserved()
         shape.select(names)
         for name, levels, keep in _filters(shape):
             if shape is not self.main or _filters_rows(shape, name):
                 rows.apply_filter(name, levels, keep)
-        rows.leave_out_unobserved()
         rows.identify_subjects()
         if isinstance(shape, PatientRows):
             self.visits = self.visits or self._visits(rows, pd.Series(rows.plan.wide_visits))

@@ -42,7 +42,11 @@ def _differences(then: Any, now: Any, place: str) -> Iterator[tuple[str, Any, An
         for position, (first, second) in enumerate(zip_longest(then, now, fillvalue=ABSENT)):
             yield from _differences(first, second, f"{place}[{position}]")
     elif not _agree(str(then), str(now)):
-        yield place, *("(present)" if isinstance(v, dict | list) else v for v in (then, now))
+        yield place, _shown(then), _shown(now)
+
+
+def _shown(value: Any) -> Any:
+    return "(present)" if isinstance(value, dict | list) else value
 
 
 def _agree(then: str, now: str) -> bool:

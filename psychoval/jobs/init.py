@@ -97,7 +97,7 @@ def _shape(table: pd.DataFrame) -> tuple[list[str], pd.DataFrame]:
         renamings = [{column: name for name, (_, column) in names.items()} for names in by_visit.values()]
         constant = columns.drop(columns=[column for renaming in renamings for column in renaming])
         parts = [columns[list(renaming)].rename(columns=renaming) for renaming in renamings]
-        columns = pd.concat(parts, ignore_index=True).join(constant, rsuffix=" ")
+        columns = pd.concat([*parts, constant], ignore_index=True)
     return lines, columns
 
 
@@ -107,7 +107,7 @@ def _long_shape(table: pd.DataFrame, layout: str) -> tuple[list[str], pd.DataFra
     for flag in columns_like(table, "ANL01FL"):
         lines.append(f"where: {{{flag}: Y}}  # GUESS: the records flagged for analysis")
         table = table[matches(table[flag], ["Y"])]
-    for name, observed in {"DTYPE": [""], "MDV": [0, ""], "EVID": [0, ""]}.items():
+    for name, observed in {"DTYPE": [""], "MDV": ["0", ""], "EVID": ["0", ""]}.items():
         for column in columns_like(table, name):
             table = table[matches(table[column], observed)]
     lines += [_visits(table, visit), *_repeats(table, [subject, visit, item])]

@@ -132,4 +132,9 @@ def _changed_results(folder: Path, again: Path, names: list[str], inputs: set[Pa
         if then.is_file() and name in rewritten:
             yield from ((name, *difference) for difference in file_differences(then, now))
         elif then.resolve() not in inputs:
-            yield name, "the file", *("present" if path.is_file() else "absent" for path in (then, now))
+            yield (
+                name,
+                "the file",
+                "present" if then.is_file() else "absent",
+                "present" if now.is_file() else "absent",
+            )

@@ -28,6 +28,7 @@ data:
   missing: {sex: "*", age_band: "*", success: 9, disability: 9, eq_vas: 999}
   labels:
     sex: {1: M, 2: F}
+    age_band: {40 to 49: 40-49, 50 to 59: 50-59, 60 to 69: 60-69, 70 to 79: 70-79, 80 to 89: 80-89, 90 to 120: 90-120}
     disability: {1: 1, 2: 0}
 
 instrument:

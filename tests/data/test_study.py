@@ -54,7 +54,7 @@ def test_adam_leaves_out_and_counts_imputed_and_unflagged_rows():
     table = pd.concat([rows, carried, rows.head(3).assign(ANL01FL=""), rows.head(1).assign(PARAMCD="TOT")])
     data = load(table, layout="adam", where={"ANL01FL": "Y"})
     assert totals(data) == TOTALS
-    assert list(account(data).values()) == [16, 1, 3, 2, 10]
+    assert list(account(data).values()) == [16, 2, 1, 3, 10]
     assert totals(load(table, layout="adam", where={"ANL01FL": "Y"}, imputed="keep")) == [*TOTALS, 3]
 
 

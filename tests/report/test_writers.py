@@ -107,3 +107,13 @@ def test_names_cannot_leave_the_folder(pages):
 def test_figures_drawn_together_equal_those_drawn_alone():
     figures = [figure(slope) for slope in range(6)]
     assert draw_all(figures, 40) == [draw_all([each], 40)[0] for each in figures]
+
+
+def test_a_legend_wider_than_the_page_is_not_cut():
+    def draw():
+        drawing, (axes,) = panels()
+        axes.plot([0, 1], label="a long name " * 15)
+        drawing.legend(loc="outside lower center")
+        return drawing
+
+    assert draw_all([Figure("wide", "Wide", draw)], 40)[0].width > 8

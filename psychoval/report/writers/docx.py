@@ -98,7 +98,7 @@ def _blank_document(pages: Pages) -> Any:
 
 
 def _define_style(
-    word: Any, name: str, size: float, before: int, after: int, colour: str, bold: bool
+    word: Any, name: str, size: float, before: float, after: float, colour: str, bold: bool
 ) -> None:
     if name not in word.styles:
         word.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH).base_style = word.styles["Normal"]
@@ -187,7 +187,8 @@ def _exhibit(exhibit: Exhibit, position: int, word: Any) -> list[str]:
             body.append(_paragraph(_run(f"{exhibit.label}, continued"), "Population", look))
         body.append(_table(grid, bool(exhibit.footnotes) and grid is exhibit.grids[-1]))
     for left, note in zip(range(len(exhibit.footnotes), 0, -1), exhibit.footnotes, strict=True):
-        body.append(_paragraph(_run(note), "Table Note", KEEP_WITH_NEXT * (left > 1) + "<w:keepLines/>"))
+        look = KEEP_WITH_NEXT + "<w:keepLines/>" if left > 1 else '<w:keepLines/><w:spacing w:after="160"/>'
+        body.append(_paragraph(_run(note), "Table Note", look))
     return body
 
 
@@ -206,13 +207,13 @@ def _table(grid: Grid, notes_follow: bool) -> str:
 
     def row(cells: list[str], frame: str, keep: bool, header: bool = False) -> str:
         xml = f"<w:tr><w:trPr><w:cantSplit/>{'<w:tblHeader/>' * header}</w:trPr>"
-        for text, kind, width in zip(cells, grid.kinds, widths, strict=True):
+        for text, kind, width, indent in zip(cells, grid.kinds, widths, grid.indents, strict=True):
             colour = INK if header else STATUS_COLOURS.get(text) if kind == "status" else None
             type_look = f'<w:b/><w:color w:val="{colour}"/>' if colour else ""
             run = _run(text, f'{type_look}<w:sz w:val="{2 * grid.font_size:.0f}"/>')
-            layout = KEEP_WITH_NEXT * keep + '<w:jc w:val="right"/>' * (kind == "number")
+            side = '<w:jc w:val="right"/>' if kind == "number" else f'<w:ind w:left="{20 * indent:.0f}"/>'
             xml += f'<w:tc><w:tcPr><w:tcW w:w="{width}" w:type="dxa"/>{frame}</w:tcPr>'
-            xml += f"{_paragraph(run, 'Table Text', layout)}</w:tc>"
+            xml += f"{_paragraph(run, 'Table Text', KEEP_WITH_NEXT * keep + side)}</w:tc>"
         return f"{xml}</w:tr>"
 
     under_header = f'<w:tcBorders>{_border("bottom", 4, INK)}</w:tcBorders><w:vAlign w:val="bottom"/>'

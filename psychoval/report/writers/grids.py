@@ -19,6 +19,7 @@ from psychoval.report.document import Column, Table
 TEXT_WIDTH = PAGE_WIDTH * 72  # points
 FONT_SIZES = (8.5, 8.0)
 PADDING = 4.0  # points on each side of a cell
+INDENT = 8.0
 LONGEST_UNBROKEN = 11.0  # ems; a longer word may be broken
 SHORT_TABLE = 30  # lines; such a table stays on one page
 LONGEST_GROUP = 12  # rows
@@ -34,6 +35,7 @@ class Grid:
     rows: list[list[str]]
     kinds: list[str]  # of each column: "text", "status" or "number"
     widths: list[float]  # points
+    indents: list[float]  # points, which part text from the numbers on its left
     font_size: float
     ruled: list[bool]  # of each row: whether a new group starts there
     lines: list[int]  # of each row: about how many lines it takes
@@ -75,7 +77,9 @@ def _cell(value: Any, format: str | int) -> str:
         return numbers.number(value, format)
     if format in WORDS:
         return "" if pd.isna(value) else printable(label(value))
-    return {"count": numbers.count, "percent": numbers.percent, "p": numbers.p_value}[format](value)
+    if format == "percent":
+        return numbers.percent(value)
+    return {"count": numbers.count, "p": numbers.p_value}[format](value)
 
 
 def _cells(frame: pd.DataFrame, column: Column) -> list[str]:
@@ -93,7 +97,7 @@ def _cells(frame: pd.DataFrame, column: Column) -> list[str]:
 
 def _print_groups_once(columns: list[list[str]]) -> list[bool]:
     """Blanks the labels that repeat the row above, and gives the rows where an outer label changes."""
-    if not columns:
+    if not columns or not columns[0]:
         return []
     same = np.logical_and.accumulate([[False, *map(str.__eq__, c[1:], c)] for c in columns], axis=0)
     for cells, repeats in zip(columns, same, strict=True):
@@ -161,28 +165,31 @@ def grids(table: Table) -> list[Grid]:
     ]
     cells = [_cells(frame, column) for column in table.columns]
     stub = leading_labels(table.columns)
-    # The last label names the row itself, so only those to its left can be groups.
-    ruled = _print_groups_once(cells[: max(stub - 1, min(stub, 1))]) or [False] * len(frame)
     needs = np.array([_needs(*column) for column in zip(header, cells, kinds, strict=True)]).T
+    indents = [INDENT * (left == "number" != kind) for left, kind in zip(["", *kinds], kinds, strict=False)]
+    needs += np.array(indents) / FONT_SIZES[1]
     roomy = needs[1].sum() * FONT_SIZES[0] + 2 * PADDING * len(header) <= TEXT_WIDTH
     size = FONT_SIZES[0 if roomy else 1]
-    made = []
+    made: list[Grid] = []
     for part in _parts(needs[0], max(stub, 1), size):
         ems = _share_out(needs[:, part], (TEXT_WIDTH - 2 * PADDING * len(part)) / size)
-        rows = [list(row) for row in zip(*(cells[k] for k in part), strict=True)]
-        lines = [max(map(line_count, row, ems.tolist())) for row in rows]
-        widths = (ems * size + 2 * PADDING).tolist()
-        made.append(
-            Grid(
-                [header[k] for k in part],
-                rows,
-                [kinds[k] for k in part],
-                widths,
-                size,
-                ruled[: len(rows)],
-                lines,
-            )
+        own = [cells[k] for k in part if k >= max(stub, 1)] if made else cells
+        filled = [row for row in range(len(frame)) if any(column[row] for column in own)]
+        columns = [[cells[k][row] for row in filled] for k in part]
+        # The last label names the row itself, so only those to its left can be groups.
+        ruled = _print_groups_once(columns[: max(stub - 1, min(stub, 1))]) or [False] * len(filled)
+        rows = [list(row) for row in zip(*columns, strict=True)]
+        grid = Grid(
+            header=[header[k] for k in part],
+            rows=rows,
+            kinds=[kinds[k] for k in part],
+            widths=(ems * size + 2 * PADDING).tolist(),
+            indents=[indents[k] for k in part],
+            font_size=size,
+            ruled=ruled,
+            lines=[max(map(line_count, row, ems.tolist())) for row in rows],
         )
+        made += [grid] if rows or not made else []
     return made
 
 

@@ -57,7 +57,12 @@ def _draw(figure: Figure, dpi: int) -> Picture:
         drawing.set_dpi(dpi)
         canvas = FigureCanvasAgg(drawing)
         canvas.draw()  # savefig would walk the figure twice
+        pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
+        extents = [part.get_window_extent() for part in (*drawing.legends, *drawing.texts)]
+        if any(extent.x0 < -1 or extent.x1 > pixels.width + 1 for extent in extents):
+            uncut = io.BytesIO()  # long labels made a legend wider than the page
+            drawing.savefig(uncut, format="png", dpi=dpi, bbox_inches="tight")
+            pixels = Image.open(uncut)
     png = io.BytesIO()
-    pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
     pixels.convert("RGB").save(png, "png", dpi=(dpi, dpi), compress_level=3)
-    return Picture(png.getvalue(), *map(float, drawing.get_size_inches()))
+    return Picture(png.getvalue(), pixels.width / dpi, pixels.height / dpi)

@@ -27,16 +27,24 @@
   text(fill: colour(value), strong(value))
 } else { value }
 
-#let tabulate(grid) = {
+// The header is laid out anew on each page, so it can count them.
+#let continued(exhibit, part) = {
+  let pages = counter(exhibit.anchor + "_" + str(part))
+  pages.step()
+  context if part > 0 or pages.get().first() > 1 { pad(bottom: 5pt, small[#name(exhibit), continued]) }
+}
+
+#let tabulate(grid, title) = {
   set text(grid.font_size * 1pt)
   set par(leading: 0.45em)
   set table.cell(breakable: false)
   table(
     columns: grid.widths.map(width => width * 1pt),
     align: (x, y) => (if grid.kinds.at(x) == "number" { right } else { left }) + (if y == 0 { bottom } else { top }),
-    inset: (x: report.padding * 1pt, y: 3.4pt),
+    inset: (x, y) => (left: (report.padding + grid.indents.at(x)) * 1pt, right: report.padding * 1pt, y: 3.4pt),
     stroke: none,
     table.header(
+      table.cell(colspan: grid.header.len(), inset: 0pt, align: left, title),
       table.hline(stroke: 0.9pt + colour("ink")),
       ..grid.header.map(label => text(fill: colour("ink"), strong(label))),
       table.hline(stroke: 0.5pt + colour("ink")),
@@ -57,8 +65,11 @@
     if it.population != "" { block(sticky: true, above: 0.55em, below: 0.6em, small(it.population)) }
     if it.picture != none { image(it.anchor + ".png", width: it.picture.width * 1in, alt: it.title) }
     for (part, grid) in it.grids.enumerate() {
-      if part > 0 { block(sticky: true, above: 1.3em, below: 0.6em, small[#name(it), continued]) }
-      block(breakable: not grid.short, above: 0.6em, below: 0.7em, tabulate(grid))
+      let before_notes = grid.short and part + 1 == it.grids.len() and it.footnotes != ()
+      let above = if part > 0 { 1.3em } else { 0.6em }
+      block(breakable: not grid.short, sticky: before_notes, above: above, below: 0.7em, {
+        tabulate(grid, continued(it, part))
+      })
     }
     set text(8pt, fill: colour("grey"))
     for note in it.footnotes { block(spacing: 0.7em, note) }

@@ -119,7 +119,10 @@ def _row(cells: list[tuple[str, str]], widths: list[float], frame: str, repeats:
 
 def _table(grid: Grid, rows: range, title: str, population: str) -> list[str]:
     size = rf"\fs{2 * grid.font_size:.0f}"
-    looks = [size + (r"\qr" if kind == "number" else r"\ql") for kind in grid.kinds]
+    looks = [
+        size + (r"\qr" if kind == "number" else rf"\li{20 * indent:.0f}")
+        for kind, indent in zip(grid.kinds, grid.indents, strict=True)
+    ]
     titles = [(title, r"\keepn\b\fs19"), (population, r"\keepn\fs17")]
     table = [_row([line], [sum(grid.widths)], "", True) for line in titles if line[0]]
     header = [(text, rf"\keepn\b{look}") for text, look in zip(grid.header, looks, strict=True)]
