@@ -114,6 +114,7 @@ def climb(
     model: Model, x: Floats, level: int, tolerance: float, inverse: Floats | None = None
 ) -> tuple[Surface, Point, Floats]:
     """Rounds of quasi-Newton steps, each on nodes chosen afresh, until a round ends near where it began."""
+    heights = []
     for _ in range(MOST_ROUNDS):
         surface = Surface(model, x, level)
         start = surface(x, ROUGH if inverse is None else None)
@@ -124,6 +125,10 @@ def climb(
         x = point.x
         finished = point.gain(inverse) < tolerance
         if np.abs(x - start.x).max() < 0.5 and (finished or point.value - start.value < tolerance):
+            break
+        # Each round has its own nodes, whose errors can lead in a circle.
+        heights.append(point.value)
+        if len(heights) > 3 and max(heights[-3:]) < max(heights[:-3]) + 1e-3:
             break
         if not finished:
             inverse = None
@@ -141,6 +146,7 @@ def estimate(model: Model, starts: list[Floats], level: int = 0) -> Estimate:
     single = model.groups[0].factors == 1
     at_most_two = model.groups[0].factors <= 2 or model.groups[0].specific is not None
     allowed = (0.002 if single else 0.03) * max(1, np.sqrt(model.nobs / 500))
+    first = level
     finest = level + (6 if single else 3 if model.groups[0].specific is not None else 2)
     while True:
         level += 1
@@ -149,7 +155,9 @@ def estimate(model: Model, starts: list[Floats], level: int = 0) -> Estimate:
         llf = check.value - finer.penalty(point.x)[0]
         error = abs(llf - point.value + surface.penalty(point.x)[0])
         precise = error < allowed and check.gain(inverse) < (1e-4 if at_most_two else 2e-3)
-        if precise or level > finest:
+        # A slope that runs away on two sets of nodes will on all; finer ones would only cost time.
+        hopeless = level > first + 1 and any((_excess(group, point.x) > 0).any() for group in model.groups)
+        if precise or hopeless or level > finest:
             break
         surface, point, inverse = climb(model, point.x, level, GAIN_TOLERANCE, inverse)
     polished, covariance, definite = _polish(surface, point.x)

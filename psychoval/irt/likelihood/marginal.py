@@ -99,7 +99,7 @@ def _grid_is_cheaper(patterns: Patterns, precision: Floats, level: int) -> bool:
     shared = lattice_size(precision, *_fineness(factors, 1)) * (3 + 0.1 * patterns.varying.sum())
     own = len(_adaptive_rule(factors, 1).points) * (40 + 6 * np.minimum(boundaries.counts, 2).sum())
     cells = lattice_size(precision, *_fineness(factors, level)) * len(boundaries.item)
-    return shared < 3 * own and cells < MOST_GRID_CELLS
+    return (shared < 3 * own or factors <= 3 and shared < 15 * own) and cells < MOST_GRID_CELLS
 
 
 def _bifactor_nodes(patterns: Patterns, weighted: Floats, specific: Ints, level: int) -> BifactorGrid:

@@ -1,0 +1,131 @@
+"""The same item response work in R mirt and PyPI mirt, each at its default settings."""
+
+import tempfile
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import run_r, seconds
+
+R_TIMER = """
+suppressMessages({library(mirt); library(jsonlite)})
+x <- read.csv(path); group <- factor(x$group); x$group <- NULL
+timed <- function(work) {
+  times <- c()
+  while (sum(times) < 2 && length(times) < 10)
+    times <- c(times, system.time(result <- suppressWarnings(suppressMessages(work())))[["elapsed"]])
+  list(seconds = min(times), result = result)
+}
+estimates <- function(run) {
+  found <- coef(run$result, simplify = TRUE); slope <- grepl("^a", colnames(found$items))
+  d <- t(found$items[, grepl("^d", colnames(found$items)), drop = FALSE])
+  list(seconds = run$seconds, slopes = found$items[, slope, drop = FALSE] %*% t(chol(found$cov)),
+       intercepts = d[!is.na(d)])
+}
+wald2 <- function() {
+  equal <- multipleGroup(x, 1, group, invariance = c(names(x), "free_means", "free_var"), verbose = FALSE)
+  focal <- coef(equal, simplify = TRUE)[[2]]; start <- multipleGroup(x, 1, group, pars = "values")
+  second <- start$group == levels(group)[2]
+  start$value[second & start$name == "MEAN_1"] <- focal$means
+  start$value[second & start$name == "COV_11"] <- focal$cov
+  free <- multipleGroup(x, 1, group, pars = start, SE = TRUE, verbose = FALSE)
+  DIF(free, unique(grep("^[ad]", start$name[start$est], value = TRUE)), Wald = TRUE, verbose = FALSE)
+}
+drop_sweep <- function() {
+  equal <- multipleGroup(x, 1, group, invariance = c(names(x), "free_means", "free_var"), verbose = FALSE)
+  values <- mod2values(equal)
+  DIF(equal, unique(grep("^[ad]", values$name[values$est], value = TRUE)), scheme = "drop", verbose = FALSE)
+}
+"""
+
+
+@dataclass
+class Work:
+    """`kind` is fit, efa, bifactor, correlated, c2, scores, wald2 or dif. Answers count from 0."""
+
+    name: str
+    kind: str
+    answers: pd.DataFrame
+    factors: int = 1
+    domains: dict[str, list[str]] = field(default_factory=dict)
+    group: np.ndarray | None = None
+    r_errors: bool = True  # R's SEs take far longer than its fit on large or multi-factor problems
+
+    @property
+    def domain_numbers(self) -> list[int]:
+        owner = {item: k for k, items in enumerate(self.domains.values()) for item in items}
+        return [owner[item] for item in self.answers]
+
+
+def in_r(work: Work) -> dict:
+    se = f"SE = {str(work.r_errors).upper()}, verbose = FALSE"
+    specific = f"c({', '.join(str(k + 1) for k in work.domain_numbers)})" if work.domains else ""
+    covarying = "*".join(f"F{k + 1}" for k in range(len(work.domains)))
+    lines = [f"F{k + 1} = {', '.join(items)}" for k, items in enumerate(work.domains.values())]
+    model = "\\n".join([*lines, f"COV = {covarying}"])
+    call = {
+        "fit": f"mirt(x, 1, {se})",
+        "efa": f"mirt(x, {work.factors}, {se})",
+        "bifactor": f"bfactor(x, {specific}, {se})",
+        "correlated": f'mirt(x, mirt.model("{model}", itemnames = names(x)), {se})',
+        "c2": 'M2(fit, type = "C2")',
+        "scores": "fscores(fit, full.scores.SE = TRUE)",
+        "wald2": "wald2()",
+        "dif": "drop_sweep()",
+    }[work.kind]
+    before = "fit <- mirt(x, 1, verbose = FALSE)" if work.kind in ("c2", "scores") else ""
+    report = "estimates(run)" if work.kind in ("fit", "efa", "bifactor", "correlated") else "run['seconds']"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "answers.csv"
+        work.answers.assign(group=0 if work.group is None else work.group).to_csv(path, index=False)
+        return run_r(
+            f'path <- "{path.as_posix()}"\n{R_TIMER}\n{before}\nrun <- timed(function() {call})\n'
+            f'cat("\\n", toJSON({report}, digits = 10, auto_unbox = TRUE))'
+        )
+
+
+def in_pypi(work: Work) -> dict | None:
+    """None where it lacks the feature: it has M2 but no C2, and no Wald-2."""
+    import mirt
+
+    answers = work.answers.fillna(-1).to_numpy(dtype=int)
+    binary = answers.max() == 1
+    family = {"model": "2PL"} if binary else {"model": "GRM", "n_categories": list(answers.max(axis=0) + 1)}
+    # At its default of 21 nodes a factor, four factors take hours.
+    nodes = {"n_quadpts": 9} if work.factors > 3 or work.kind == "correlated" else {}
+    warnings.simplefilter("ignore")
+    if work.kind in ("fit", "efa"):
+        time, fit = seconds(lambda: mirt.fit_mirt(answers, n_factors=work.factors, **family, **nodes))
+        found = fit.model.parameters
+        slopes = found["discrimination"].reshape(answers.shape[1], -1)
+        locations = found["difficulty" if binary else "thresholds"].reshape(len(slopes), -1)
+        used = np.arange(locations.shape[1]) < answers.max(axis=0)[:, None]
+        return {
+            "seconds": time,
+            "slopes": slopes,
+            "intercepts": (-slopes.sum(axis=1)[:, None] * locations)[used],
+        }
+    if work.kind == "bifactor" and binary:
+        time, fit = seconds(lambda: mirt.bfactor(answers, work.domain_numbers))
+        found = fit.model.parameters
+        specific = np.eye(len(work.domains))[work.domain_numbers] * found["specific_loadings"][:, None]
+        slopes = np.column_stack([found["general_loadings"], specific])
+        return {"seconds": time, "slopes": slopes, "intercepts": found["intercepts"]}
+    if work.kind == "correlated":
+        lines = [f"F{k + 1} = {', '.join(items)}" for k, items in enumerate(work.domains.values())]
+        spec = "\n".join([*lines, "COV = " + "*".join(f"F{k + 1}" for k in range(len(lines)))])
+        names = list(work.answers)
+        return {
+            "seconds": seconds(
+                lambda: mirt.fit_mirt(answers, spec=spec, item_names=names, **family, **nodes)
+            )[0]
+        }
+    if work.kind == "scores":
+        fit = mirt.fit_mirt(answers, compute_standard_errors=False, **family)
+        return {"seconds": seconds(lambda: mirt.fscores(fit, answers))[0]}
+    if work.kind == "dif":
+        return {"seconds": seconds(lambda: mirt.dif(answers, work.group, model=family["model"]))[0]}
+    return None

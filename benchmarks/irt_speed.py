@@ -1,0 +1,137 @@
+"""psychoval beside R mirt and PyPI mirt, with each one's estimates evaluated on the same dense grid.
+
+Needs Rscript with mirt, `pip install mirt` and ../shared.
+
+python -m benchmarks.irt_speed [PART OF A ROW'S NAME]
+"""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+import psychoval as pv
+from benchmarks.harness import SHARED, save, seconds
+from benchmarks.irt_peers import Work, in_pypi, in_r
+from benchmarks.simulated import domains_of, study
+from psychoval.irt.likelihood.marginal import choose_nodes, general_and_specific, log_likelihood
+
+QOL_DOMAINS = {
+    name: [f"q{item:02d}" for item in items]
+    for name, items in {
+        "activity": [1, 4, 8, 9, 11, 14, 16],
+        "sleep": [2, 5, 6],
+        "emotion": [3, 13, 15, 17, 18],
+        "fatigue": [7, 10, 12],
+    }.items()
+}
+
+
+def reference_rows() -> Iterator[Work]:
+    qol = pd.read_csv(SHARED / "data/qol18.csv")
+    group = pd.factorize(qol.pop("group"))[0]
+    promis = pd.read_csv(SHARED / "data/promis_anxiety.csv").iloc[:, 3:] - 1
+    yield Work("qol18, 2PL", "fit", qol)
+    yield Work("PROMIS Anxiety, graded", "fit", promis)
+    yield Work("100,000 x 40, graded", "fit", study(100_000, 40, 5), r_errors=False)
+    yield Work("qol18, bifactor", "bifactor", qol, domains=QOL_DOMAINS, r_errors=False)
+    for factors in (2, 3, 4):
+        yield Work(f"qol18, EFA with {factors} factors", "efa", qol, factors, r_errors=False)
+    yield Work("qol18, correlated factors", "correlated", qol, domains=QOL_DOMAINS, r_errors=False)
+    yield Work("PROMIS Anxiety, C2", "c2", promis)
+    yield Work("qol18, Wald-2 sweep", "wald2", qol, group=group)
+    yield Work("qol18, default DIF", "dif", qol, group=group)
+
+
+def other_rows() -> Iterator[Work]:
+    yield Work("50 x 4, 3 categories", "fit", study(50, 4, 3, seed=3))
+    yield Work("600 x 200, binary", "fit", study(600, 200, 2, seed=2), r_errors=False)
+    yield Work("5,000 x 10, 11 categories", "fit", study(5000, 10, 11, seed=3))
+    yield Work("2,000 x 30, 4 categories, 40% missing", "fit", study(2000, 30, 4, missing=0.4, seed=4))
+    yield Work("20,000 x 24, binary, 10% missing", "fit", study(20_000, 24, 2, missing=0.1, seed=5))
+    four = study(1200, 20, 4, factors=4, seed=6)
+    yield Work(
+        "1,200 x 20, 4 categories, bifactor", "bifactor", four, domains=domains_of(four, 4), r_errors=False
+    )
+    yield Work(
+        "800 x 12, 5 categories, EFA with 2 factors", "efa", study(800, 12, 5, 2, seed=7), 2, r_errors=False
+    )
+    yield Work("20,000 x 24, 5 categories, EAP scores", "scores", study(20_000, 24, 5, seed=8))
+    yield Work(
+        "1,500 x 12, 4 categories, default DIF", "dif", study(1500, 12, 4, seed=9), group=np.arange(1500) % 2
+    )
+
+
+def in_psychoval(work: Work):
+    """Fits include their SEs, but for an EFA, where R gives none for the rotated solution."""
+    if work.kind in ("c2", "scores"):
+        fit = pv.fit_irt(work.answers)
+        return seconds(lambda: pv.global_fit(fit) if work.kind == "c2" else pv.score(fit, work.answers))
+    if work.group is not None:
+        method = "wald2" if work.kind == "wald2" else "anchored"
+        return seconds(lambda: pv.detect_dif(work.answers, work.group, method=method))
+    if work.kind == "efa":
+        return seconds(lambda: pv.fit_efa(work.answers, n_factors=work.factors))
+
+    def with_errors():
+        structure = "unidimensional" if work.kind == "fit" else work.kind
+        fit = pv.fit_irt(work.answers, structure=structure, domains=work.domains)
+        assert fit.bse.notna().any()
+        return fit
+
+    return seconds(with_errors, most=100)
+
+
+def shortfall(fit, peer: dict) -> float:
+    """How far the peer's log-likelihood lies below psychoval's, on nodes far finer than either used."""
+    group = fit.estimate.model.groups[0]
+    narrow = general_and_specific if group.specific is not None else np.asarray
+    slopes, intercepts = group.standardised(fit.estimate.x)
+    nodes = choose_nodes(group.patterns, narrow(slopes), intercepts, group.specific, level=4)
+    ours = log_likelihood(nodes, group.patterns, narrow(slopes), intercepts)
+    theirs = log_likelihood(
+        nodes, group.patterns, narrow(np.array(peer["slopes"])), np.array(peer["intercepts"])
+    )
+    return ours.value - theirs.value if theirs else np.inf
+
+
+def compare(work: Work) -> dict:
+    time, result = in_psychoval(work)
+    row = {"work": work.name, "seconds": time}
+    for name, peer in (("r", in_r(work)), ("pypi", in_pypi(work))):
+        if peer:
+            row |= {f"{name}_seconds": peer["seconds"], f"{name}_ratio": peer["seconds"] / time}
+            if "slopes" in peer:
+                row[f"{name}_shortfall"] = shortfall(result, peer)
+    print(row, flush=True)
+    return row
+
+
+def demo_row() -> dict:
+    """The whole command, against R's time for the exploratory and confirmatory fits of the demo's baseline."""
+    with tempfile.TemporaryDirectory() as folder:
+        time = seconds(
+            lambda: subprocess.run(["psychoval", "demo", "--out", folder], check=True, capture_output=True)
+        )[0]
+        bank = pv.read_bank(f"{folder}/bank.json")
+        data = pv.read_table(f"{folder}/data.csv")
+    answers = data.loc[data["visit"] == "Baseline", bank.names].astype(float)
+    domains = {name: list(items) for name, items in bank.domains.items()}
+    fits = [Work("", "fit", answers), *(Work("", "efa", answers, k, r_errors=False) for k in (2, 3, 4))]
+    fits += [Work("", kind, answers, domains=domains, r_errors=False) for kind in ("correlated", "bifactor")]
+    in_all = sum(in_r(work)["seconds"] for work in fits)
+    return {"work": "psychoval demo", "seconds": time, "r_seconds": in_all, "r_ratio": in_all / time}
+
+
+def main(only: str = "") -> None:
+    table = pd.DataFrame([compare(work) for work in (*reference_rows(), *other_rows()) if only in work.name])
+    if not only:
+        means = np.exp(np.log(table[["r_ratio", "pypi_ratio"]]).mean())
+        save("irt_speed", pd.concat([table, pd.DataFrame([{"work": "geometric mean", **means}, demo_row()])]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,42 @@
+"""Answers from known item parameters, for benchmarks and tests."""
+
+import numpy as np
+import pandas as pd
+
+
+def item_parameters(items: int, categories: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes from 1 to 2.5, and thresholds (items, categories - 1) spread around a random location."""
+    slopes = rng.uniform(1, 2.5, items)
+    return slopes, np.linspace(-1.8, 1.8, categories + 1)[1:-1] + rng.normal(0, 0.5, (items, 1))
+
+
+def graded_answers(
+    slopes: np.ndarray,
+    thresholds: np.ndarray,
+    theta: np.ndarray,
+    rng: np.random.Generator,
+    missing: float = 0,
+) -> pd.DataFrame:
+    """`theta` is (patients, factors), and the items take turns among the factors."""
+    theta = theta.reshape(len(theta), -1)
+    columns = {}
+    for item, (slope, own) in enumerate(zip(slopes, thresholds, strict=True)):
+        latent = theta[:, item % theta.shape[1]] + rng.logistic(size=len(theta)) / slope
+        answers = own.searchsorted(latent).astype(np.int8)
+        if missing:
+            answers = np.where(rng.random(len(theta)) < missing, np.float32("nan"), answers)
+        columns[f"q{item + 1}"] = answers
+    return pd.DataFrame(columns)
+
+
+def study(
+    patients: int, items: int, categories: int, factors: int = 1, missing: float = 0, seed: int = 0
+) -> pd.DataFrame:
+    """Factors correlate 0.5."""
+    rng = np.random.default_rng(seed)
+    theta = (rng.normal(size=(patients, factors)) + rng.normal(size=(patients, 1))) / np.sqrt(2)
+    return graded_answers(*item_parameters(items, categories, rng), theta, rng, missing)
+
+
+def domains_of(frame: pd.DataFrame, factors: int) -> dict[str, list[str]]:
+    return {f"domain{k + 1}": list(frame.columns[k::factors]) for k in range(factors)}
