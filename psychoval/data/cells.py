@@ -18,6 +18,7 @@ from psychoval.results import Bools, Floats, Ints
 HEAD_ROWS = 200  # the header, and a sample of the rows, lie within these
 NO_VALUE = ["", ".", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"]
 
+SEMICOLONS = ";"  # in place of a decimal mark: the separator suggests a comma, and no number proves it
 _SPACES = " \t\r\n\u00a0\u200b\u3000\ufeff"
 _GAP = "[ '\u00a0\u202f\u2019]"
 _NUMBER = (
@@ -87,8 +88,9 @@ class TextColumn:
         if not self.marks:
             return None
         mark = self.marks[0] if len(self.marks) == 1 else file_mark
-        if mark is None and self._any_match(","):
+        if mark in (None, SEMICOLONS) and self._any_match(r"\." if mark else ","):
             return None
+        mark = "," if mark == SEMICOLONS else mark
         texts = pc.if_else(self.void, None, self.texts)
         texts = pc.replace_substring_regex(texts, rf"{_GAP}|^\+|" + (r"\." if mark == "," else ","), "")
         texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "\u2212", "-")
@@ -103,7 +105,7 @@ class TextColumn:
             for p in _PATTERNS.values()
         ]
         blamed = unfit[0] & unfit[1]
-        blamed = blamed if blamed.any() else np.asarray(pc.match_substring(self.texts, ","))
+        blamed = blamed if blamed.any() else np.asarray(pc.match_substring_regex(self.texts, r"\d[,.]"))
         return int(blamed[self.codes].argmax())
 
     def text(self, blanks: Collection[str] = ()) -> Any:
@@ -111,8 +113,10 @@ class TextColumn:
         return pc.if_else(blank, None, self.texts).take(self.codes).to_pandas().array
 
 
-def type_columns(columns: dict[str, TextColumn], as_text: Collection[str], mark: str | None) -> pd.DataFrame:
-    """Numbers where a whole column is numbers. `mark` is the decimal mark to assume if no column shows it."""
+def type_columns(
+    columns: dict[str, TextColumn], as_text: Collection[str], delimiter: str | None = None
+) -> pd.DataFrame:
+    """Numbers where a whole column is numbers. Only a delimited file has one decimal mark throughout."""
     kept = {fold(name) for name in as_text}
     numeric = {
         name: column
@@ -120,7 +124,7 @@ def type_columns(columns: dict[str, TextColumn], as_text: Collection[str], mark:
         if column.marks and fold(name) not in kept and not column.looks_like_identifiers()
     }
     shown = {column.marks[0] for column in numeric.values() if len(column.marks) == 1}
-    mark = shown.pop() if len(shown) == 1 else mark
+    mark = shown.pop() if delimiter and len(shown) == 1 else SEMICOLONS if delimiter == ";" else None
     # 'NA' may be North America. It is a blank in text only if the file's numbers use it as one.
     blanks = {text for column in numeric.values() for text in column.texts.filter(column.void).to_pylist()}
     typed = {}
@@ -165,9 +169,9 @@ def _names(header: Sequence[str], source: object) -> list[str]:
 
 
 def table_from_cells(
-    cells: pa.Table, source: object, as_text: Collection[str], mark: str | None = None, strict: bool = False
+    cells: pa.Table, source: object, as_text: Collection[str], delimiter: str | None = None
 ) -> pd.DataFrame:
-    """The table in a grid, indexed by row number. `strict` refuses cells to the right of the header."""
+    """The table in a grid, indexed by row number. A sheet has no `delimiter`."""
     filled = np.zeros((cells.num_rows, cells.num_columns), dtype=bool, order="F")
     whole = [TextColumn.encode(column) for column in cells.columns]
     for position, column in enumerate(whole):
@@ -188,7 +192,7 @@ def table_from_cells(
     rows = rows[~np.all(headings, axis=0)[rows]]  # the header again, where files were pasted together
     if not len(rows):
         raise DataError(f"{source} has a header and no rows of data.")
-    if strict and (beyond := rows[filled[rows, named[-1] + 1 :].any(axis=1)]).size:
+    if delimiter and (beyond := rows[filled[rows, named[-1] + 1 :].any(axis=1)]).size:
         raise DataError(
             f"{source}, row {beyond[0] + 1} has more cells than the header in row {top + 1}. "
             "Put quotes round a value that holds the separator, or give the extra column a name."
@@ -200,6 +204,6 @@ def table_from_cells(
         for position, name in enumerate(_names(header, source))
         if filled[top, position] or filled[rows, position].any()
     }
-    frame = type_columns(columns, as_text, mark)
+    frame = type_columns(columns, as_text, delimiter)
     frame.index = pd.Index(rows + 1)
     return frame

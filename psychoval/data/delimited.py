@@ -35,7 +35,7 @@ def read_delimited(path: Path, as_text: Collection[str]) -> pd.DataFrame:
     except (pa.ArrowInvalid, csv.Error):
         raise DataError(f"{path} can't be read as a table. Look for a quote that is never closed.") from None
     del text
-    return table_from_cells(cells, path, as_text, mark="," if delimiter == ";" else None, strict=True)
+    return table_from_cells(cells, path, as_text, delimiter)
 
 
 def _head(text: str) -> list[str]:

@@ -84,13 +84,19 @@ class Scoring(PlanModel):
             return f"{method}, prorated if no more than {self.max_missing} of them are missing"
         return f"{method}, if every item is answered"
 
-    def apply(self, scores: Floats, lowest: Floats, highest: Floats) -> Floats:
+    def apply(self, columns: Iterable[Floats], lowest: Floats, highest: Floats) -> Floats:
         """Prorating gives unanswered items the share of their range that the answered items reached."""
-        items = scores.shape[1]
-        answered = ~np.isnan(scores)
+        items = len(lowest)
+        answered: Any = 0
+        possible: Any = 0.0
+        reached: Any = 0.0
+        for scores, low, high in zip(columns, lowest, highest, strict=True):
+            given = ~np.isnan(scores)
+            answered += given
+            possible += given * (high - low)
+            reached += np.fmax(scores - low, 0)  # 0 where unanswered
         needed = np.ceil(self.min_answered * items - 1e-9) if self.min_answered else items - self.max_missing
-        possible = np.where(answered.sum(axis=1) >= max(needed, 1), answered @ (highest - lowest), np.nan)
-        reached = np.nansum(scores, axis=1) - answered @ lowest
+        possible = np.where(answered >= max(needed, 1), possible, np.nan)
         if self.range:
             return self.range[0] + reached * (self.range[1] - self.range[0]) / possible
         total = lowest.sum() + reached * (highest - lowest).sum() / possible
@@ -195,7 +201,7 @@ class Instrument(PlanModel):
 
     def score_range(self, score: str = TOTAL) -> tuple[float, float]:
         ends = self._ends(score)
-        extremes = self.scoring_of(score).apply(ends, *ends)
+        extremes = self.scoring_of(score).apply(ends.T, *ends)
         return float(extremes.min()), float(extremes.max())
 
     def item_scores(self, answers: pd.DataFrame) -> pd.DataFrame:
@@ -205,12 +211,21 @@ class Instrument(PlanModel):
 
     def score(self, answers: pd.DataFrame) -> pd.DataFrame:
         """The total and each domain's score; NaN where too few items are answered."""
-        items = self.item_scores(answers)
+        return self._combine(self.item_scores(answers))
+
+    def score_checked(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """As `score`, for answers that are known to be codes or NaN."""
+        turned = [spec for spec in self.item_specs() if spec.reversed]
+        return self._combine(answers.assign(**{s.name: read_scores(answers, [s])[:, 0] for s in turned}))
+
+    def _combine(self, items: pd.DataFrame) -> pd.DataFrame:
         scores = {
-            name: self.scoring_of(name).apply(items[self.items_of(name)].to_numpy(), *self._ends(name))
+            name: self.scoring_of(name).apply(
+                (items[item].to_numpy(float) for item in self.items_of(name)), *self._ends(name)
+            )
             for name in self.score_names
         }
-        return pd.DataFrame(scores, index=answers.index)
+        return pd.DataFrame(scores, index=items.index)
 
 
 def _refuse_repeats(where: str, names: Iterable[str]) -> None:

@@ -5,30 +5,14 @@ import pandas as pd
 
 from psychoval.data.rows import Rows
 from psychoval.data.shapes import ROWS
+from psychoval.data.subjects import in_our_spelling
 from psychoval.errors import DataError
-
-
-def _same_subjects(theirs: pd.Series, ours: pd.Series) -> pd.Series:
-    """Their identifiers in our spelling, where they differ only in case or in leading zeros."""
-    known = pd.Series(ours.unique())
-    if theirs.isin(known).all():
-        return theirs
-
-    def loosely(subjects: pd.Series) -> pd.Series:
-        return subjects.str.lower().str.lstrip("0")
-
-    unmatched = known[~known.isin(theirs)]
-    strangers = theirs[~theirs.isin(known)].drop_duplicates()
-    spellings = unmatched.set_axis(loosely(unmatched))
-    spellings = spellings[~spellings.index.duplicated(keep=False)]
-    strangers = strangers[~loosely(strangers).duplicated(keep=False)]
-    return theirs.map(loosely(strangers).map(spellings).set_axis(strangers)).fillna(theirs)
 
 
 def join(frame: pd.DataFrame, table: pd.DataFrame, rows: Rows | None = None) -> pd.DataFrame:
     """`table`, which is indexed by its keys, on the rows of `frame`. Its `rows` get the account of it."""
     keys = table.index.to_frame(index=False)
-    keys["subject"] = _same_subjects(keys["subject"], frame["subject"])
+    keys["subject"] = in_our_spelling(keys["subject"], frame["subject"])
     places = pd.MultiIndex.from_frame(keys).get_indexer(pd.MultiIndex.from_frame(frame[list(keys)]))
     if rows is not None:
         if (places < 0).all():

@@ -10,6 +10,7 @@ import pandas as pd
 
 from psychoval.data.levels import by_level, columns_like, find_column, label, level_key, matches
 from psychoval.data.source import Source
+from psychoval.data.subjects import with_one_spelling
 from psychoval.data.tables import read_rows, tidy_frame
 from psychoval.data.values import one_spelling
 from psychoval.data.visits import visit_positions
@@ -104,6 +105,14 @@ class Rows:
         if pd.api.types.is_float_dtype(values):
             values = pd.Series(by_level(values, label), values.index)
         self.keys["subject"] = values.astype(str)
+
+    def unify_subjects(self) -> None:
+        subjects = with_one_spelling(self.keys)
+        if changed := int((subjects != self.keys["subject"]).sum()):
+            self.notes.append(
+                f"Rows matched to a subject whose identifier differs in case or leading zeros: {changed:,}."
+            )
+            self.keys["subject"] = subjects
 
     def visit_labels(self) -> pd.Series:
         """Each row's visit under the plan's name for it."""

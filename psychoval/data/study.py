@@ -60,7 +60,7 @@ def load_data(
         scores = (
             frame[list(weekly_scores)].rename(columns=weekly_scores)
             if from_diary
-            else instrument.score(frame)
+            else instrument.score_checked(frame)
         )
     accounting = pd.DataFrame(
         [(name, *line) for name, shape in loader.shapes.items() for line in shape.rows.accounting().items()],
@@ -188,6 +188,7 @@ class _Loader:
             labels = week_of_each_row(rows, diary) if diary else rows.visit_labels()
             self.visits = self.visits or self._visits(rows, labels)
             rows.place_visits(labels, self.visits)
+            rows.unify_subjects()
 
         def clean(values: pd.Series, name: str) -> pd.Series:
             return clean_values(values, self._rule(name, rows), self.changes, rows.source, rows.decimal_mark)

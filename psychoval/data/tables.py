@@ -53,7 +53,7 @@ def tidy_frame(frame: pd.DataFrame, source: object, as_text: Collection[str] = (
             f"In {source}, more than one column is named {frame.columns[frame.columns.duplicated()][0]}."
         )
     words = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    typed = type_columns({name: TextColumn.of(frame[name]) for name in words}, as_text, None)
+    typed = type_columns({name: TextColumn.of(frame[name]) for name in words}, as_text)
     frame[words] = typed
     frame.index += 1
     return frame

@@ -86,11 +86,13 @@ class Destination:
                 figure.file: figure.picture.png for figure in pages.exhibits("figure") if figure.picture
             }
         new = {name: _bytes(entry) for name, entry in content.items()}
-        new[RECORD] = _bytes(_json(self._stored(record, new)))
         ours = earlier.get("files", {})
         if earlier:
             ours[RECORD] = Input.of(self.folder / RECORD).sha256
         inputs = {source.path for source in (record.plan, *record.inputs.values()) if source and source.path}
+        # A plan that is run from within the folder is the user's, and stays theirs.
+        owned = {name: data for name, data in new.items() if (self.folder / name).resolve() not in inputs}
+        new[RECORD] = _bytes(_json(self._stored(record, owned)))
         try:
             replace_files(self.folder, new, ours, inputs)
         except OSError as cause:

@@ -81,11 +81,13 @@ def reproduce(folder: str | Path, data: str | Path | Mapping[str, str | Path] | 
         else:
             carried = {path for path in (plan, *inputs.values()) if path}
             differences += _changed_results(folder, again, compared, carried)
-    notes += [
-        f"{name} was edited after the run."
-        for name, then in record["files"].items()
-        if not _holds_results(name) and (folder / name).is_file() and file_hash(folder / name) != then
-    ]
+    for name, then in record["files"].items():
+        shown = name != PLAN_COPY and not _holds_results(name) and (folder / name).is_file()
+        if shown and (now := file_hash(folder / name)) != then:
+            if name.endswith((".docx", ".rtf")):  # a word processor rewrites these to add page numbers
+                notes.append(f"{name} was saved again after the run, so its numbers are not vouched for.")
+            else:
+                differences.append((name, "edited after the run (SHA-256)", then[:12], now[:12]))
     table = pd.DataFrame(differences, columns=["file", "place", "recorded", "now"], dtype=object)
     return Reproduction(table, len(compared), tuple(notes))
 

@@ -160,3 +160,29 @@ def test_the_subject_column_is_no_item():
 def test_the_account_names_no_subject():
     data = load(exclude={"id": "03"})
     assert account(data) == {"Read": 5, "Left out: a subject whom the plan leaves out": 1, "Used": 4}
+
+
+def test_one_patient_under_two_spellings_is_one_patient():
+    data = load(WIDE.assign(id=["01", "1", "p2", "P2", "03"]))
+    assert data.frame["subject"].nunique() == 3 and "case or leading zeros: 2" in data.notes[0]
+    assert load(WIDE.assign(id=["a", "a", "A", "A", "b"])).frame["subject"].nunique() == 3
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("a;b\n1,250;1\n2;2", 1.25),
+        ("a;b\n1.250;1,5\n2;2", 1250),
+        ("a;b\n1.250;1.5\n2;2", 1.25),
+        ("a;b\n1.250;1\n2;2", None),
+        ("a\tb\n1,250\t1\n2\t2", None),
+        ("a,b\n1.250,1\n2,2", 1.25),
+    ],
+)
+def test_a_decimal_mark_is_never_guessed(tmp_path, rows, expected):
+    (path := tmp_path / "data.csv").write_text(rows)
+    if expected:
+        assert load_data(DataPlan(), files=path, numeric=["a"]).frame["a"][0] == expected
+    else:
+        with pytest.raises(DataError, match="row 2.*two different numbers"):
+            load_data(DataPlan(), files=path, numeric=["a"])

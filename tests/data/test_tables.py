@@ -116,3 +116,8 @@ def test_limits(tmp_path, monkeypatch):
     for path in (saved(tmp_path, CSV), tmp_path / "a.parquet"):
         with pytest.raises(DataError, match="the limit is 10 cells"):
             read_table(path)
+
+
+def test_a_sheets_numbers_are_not_read_by_the_decimal_mark_of_its_text(tmp_path):
+    pd.DataFrame({"number": [1.125, 2], "text": ["2,5", "3"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert read_table(tmp_path / "a.xlsx").iloc[0].tolist() == [1.125, 2.5]

@@ -85,6 +85,12 @@ def test_an_input_in_the_folder_is_never_replaced(tmp_path):
     assert contents(write(tmp_path, record=record))["bank.json"] == b"first"
 
 
+def test_a_plan_that_was_run_from_the_folder_outlives_later_runs(tmp_path):
+    (write(tmp_path) / "plan.yaml").write_text("seed: 1")
+    write(tmp_path, record=make_record("link", tmp_path / "plan.yaml"))
+    assert contents(write(tmp_path))["plan.yaml"] == b"seed: 1"
+
+
 def test_the_report_withholds_subjects_that_the_plan_names(tmp_path):
     (tmp_path / "p.yaml").write_text(
         "data:\n  subject: who  # P-19 left\n  exclude: {WHO: [P-17], site: Oslo}\n"

@@ -62,6 +62,12 @@ def test_an_edited_number_and_a_lost_table_are_listed(study, reproduce):
     assert code == 1 and "row 3.n: 79 -> 80" in said and "absent -> present" in said
 
 
+def test_an_edited_report_is_listed(study, reproduce):
+    (study / "out" / "report.html").write_text("Alpha is 0.99.")
+    code, said = reproduce()
+    assert code == 1 and "edited after the run" in said
+
+
 def test_a_moved_input_is_asked_for(study, reproduce):
     record = json.loads((study / "out" / "record.json").read_text())
     record["inputs"]["main"]["paths"] = ["../trial.csv"]

@@ -194,5 +194,5 @@ def grids(table: Table) -> list[Grid]:
 
 
 def line_count(text: str, ems: float) -> int:
-    needed = _ems(text) / ems
-    return 1 if needed < 1.001 else math.ceil(1.1 * needed)
+    shares = (_ems(line) / ems for line in text.split("\n"))
+    return sum(1 if share < 1.001 else math.ceil(1.1 * share) for share in shares)

@@ -1,6 +1,9 @@
 #let report = json("report.json")
 #let colour(name) = rgb(report.colours.at(name))
-#let small(body) = text(8pt, fill: colour("grey"), body)
+#let small(body) = {
+  set text(8pt, fill: colour("grey"))
+  body
+}
 #let name(exhibit) = if exhibit.kind == "table" [Table~#exhibit.number] else [Figure~#exhibit.number]
 
 #set document(title: report.title)
@@ -58,22 +61,29 @@
 }
 
 #let exhibit(it) = {
-  if it.finding != "" { block(above: 1.4em, sticky: true)[#it.finding (#name(it))] }
-  let whole = it.grids.len() < 2 and it.grids.all(grid => grid.short)
-  block(breakable: not whole, above: 1.3em, below: 1.6em, width: 100%, {
+  // The caption of a table that may break needs room for the first rows too.
+  let room = if it.grids != () and not it.grids.first().short { 95pt } else { 0pt }
+  block(breakable: false, sticky: true, above: 1.5em, below: 0pt, width: 100%, {
+    if it.finding != "" { block[#it.finding (#name(it))] }
     figure([], kind: if it.kind == "table" { table } else { image }, caption: it.title)
-    if it.population != "" { block(sticky: true, above: 0.55em, below: 0.6em, small(it.population)) }
-    if it.picture != none { image(it.anchor + ".png", width: it.picture.width * 1in, alt: it.title) }
-    for (part, grid) in it.grids.enumerate() {
-      let before_notes = grid.short and part + 1 == it.grids.len() and it.footnotes != ()
-      let above = if part > 0 { 1.3em } else { 0.6em }
-      block(breakable: not grid.short, sticky: before_notes, above: above, below: 0.7em, {
-        tabulate(grid, continued(it, part))
-      })
-    }
-    set text(8pt, fill: colour("grey"))
-    for note in it.footnotes { block(spacing: 0.7em, note) }
+    if it.population != "" { block(above: 0.55em, small(it.population)) }
+    v(room)
   })
+  v(-room)
+  let noted = it.footnotes != ()
+  if it.picture != none {
+    block(sticky: noted, spacing: 0.6em, image(it.anchor + ".png", width: it.picture.width * 1in, alt: it.title))
+  }
+  for (part, grid) in it.grids.enumerate() {
+    let sticky = noted and grid.short and part + 1 == it.grids.len()
+    let above = if part > 0 { 1.3em } else { 0.6em }
+    block(breakable: not grid.short, sticky: sticky, above: above, below: 0.6em, tabulate(grid, continued(it, part)))
+  }
+  if noted {
+    block(breakable: false, above: 0.6em, below: 1.6em, {
+      for note in it.footnotes { block(spacing: 0.55em, small(note)) }
+    })
+  }
 }
 
 #block(above: 2em, text(24pt, fill: colour("ink"), strong(report.title)))

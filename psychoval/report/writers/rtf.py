@@ -95,11 +95,12 @@ def _lines(paragraphs: list[str], size: float) -> int:
     return sum(line_count(text, TEXT_WIDTH / size) for text in paragraphs)
 
 
-def _sheets(grids: list[Grid], room: int, used: int) -> Iterator[tuple[Grid, range]]:
+def _sheets(grids: list[Grid], room: int, used: float) -> Iterator[tuple[Grid, range]]:
     """The rows of each page. Pages are broken here, so that each has the titles and the footnotes."""
     for grid in grids:
         first = 0
-        for row, lines in enumerate(grid.lines):
+        for row, wrapped in enumerate(grid.lines):
+            lines = 1 + 0.7 * (wrapped - 1)  # a row's further lines have no padding
             if used + lines > room and row > first + 2:
                 yield grid, range(first, row)
                 first = row

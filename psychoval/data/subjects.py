@@ -1,0 +1,34 @@
+"""One patient under two spellings: in another letter case, or after a spreadsheet dropped leading zeros."""
+
+import pandas as pd
+
+
+def _loosely(subjects: pd.Series) -> pd.Series:
+    return subjects.str.lower().str.removesuffix(".0").str.lstrip("0")
+
+
+def with_one_spelling(keys: pd.DataFrame) -> pd.Series:
+    """The subjects of a file. Spellings that both have a row for one visit are different patients."""
+    subjects = keys["subject"]
+    spellings = subjects.drop_duplicates()
+    alike = spellings[_loosely(spellings).duplicated(keep=False)]
+    if alike.empty:
+        return subjects
+    rows = keys[subjects.isin(alike)].drop_duplicates()
+    rows = rows.assign(subject=_loosely(rows["subject"]))
+    alike = alike[~_loosely(alike).isin(rows["subject"][rows.duplicated()])].sort_values()
+    chosen = alike.groupby(_loosely(alike)).transform("first")
+    return subjects.map(chosen.set_axis(alike)).fillna(subjects).astype(str)
+
+
+def in_our_spelling(theirs: pd.Series, ours: pd.Series) -> pd.Series:
+    """The subjects of a joined file, as the first file writes them."""
+    known = pd.Series(ours.unique())
+    if theirs.isin(known).all():
+        return theirs
+    unmatched = known[~known.isin(theirs)]
+    strangers = theirs[~theirs.isin(known)].drop_duplicates()
+    spellings = unmatched.set_axis(_loosely(unmatched))
+    spellings = spellings[~spellings.index.duplicated(keep=False)]
+    strangers = strangers[~_loosely(strangers).duplicated(keep=False)]
+    return theirs.map(_loosely(strangers).map(spellings).set_axis(strangers)).fillna(theirs)
