@@ -1,7 +1,10 @@
 """The bank: item parameters and category scores, fitted or published."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -46,13 +49,13 @@ class Item:
     def _problem(self) -> str | None:
         if self.model not in FAMILIES:
             return f"the model '{self.model}' is unknown; use {' or '.join(FAMILIES)}"
-        if not np.isfinite([*self.slopes, *self.intercepts]).all():
+        if not all(map(math.isfinite, (*self.slopes, *self.intercepts))):
             return "a parameter is missing or infinite"
         if any(list(values) != sorted(set(values)) for values in (self.codes, self.levels)):
             return "codes and levels must ascend without repeats"
         if len(self.levels) != len(self.intercepts) + 1 or not set(self.levels) <= set(self.codes):
             return "it needs one intercept fewer than it has levels, and each level must be a declared code"
-        if self.model == "graded" and any(np.diff(self.intercepts) >= 0):
+        if self.model == "graded" and any(d <= after for d, after in pairwise(self.intercepts)):
             return (
                 "its thresholds are disordered; a graded item's intercepts must fall from each boundary "
                 f"to the next, but they are {listing(f'{d:.4g}' for d in self.intercepts)}"
@@ -69,8 +72,9 @@ class Item:
 
     def categories_of(self, scores: Floats) -> Ints:
         """The model's category for each score, under the merging rule; -1 where it is missing."""
-        categories = np.maximum(np.searchsorted(self.levels, scores, side="right") - 1, 0)
-        return np.where(np.isnan(scores), -1, categories)
+        categories = np.array(self.levels[1:], dtype=float).searchsorted(scores, side="right")
+        categories[np.isnan(scores)] = -1
+        return categories
 
     def logits(self, theta: ArrayLike) -> Floats:
         points = np.asarray(theta, dtype=float).reshape(-1, len(self.slopes))
@@ -100,6 +104,10 @@ class Item:
         return self.slopes[0] ** 2 * (self.probabilities(theta) * self.trend(theta) ** 2).sum(axis=0)
 
 
+def _parameter_order(name: str) -> tuple[str, int]:
+    return name[0], int(name[1:] or 0)
+
+
 @dataclass(frozen=True, repr=False)
 class Bank(Result):
     """Items on normal factors with mean 0 and variance 1. In a bifactor bank the general factor is first.
@@ -123,7 +131,7 @@ class Bank(Result):
         count = len(self.factors)
         if not self.modelled:
             return "it has no item with parameters"
-        if repeated := {name for name in self.names if self.names.count(name) > 1}:
+        if repeated := {name for name, times in Counter(self.names).items() if times > 1}:
             return f"it repeats the items {listing(sorted(repeated))}"
         if wrong := [item.name for item in self.items if len(item.slopes) != count]:
             return f"{listing(wrong)} must have one slope for each of the {count} factors"
@@ -175,11 +183,13 @@ class Bank(Result):
     @property
     def params(self) -> pd.Series:
         """Slopes and intercepts by (item, parameter)."""
-        labels = [(item.name, name) for item in self.modelled for name in item.parameter_names]
+        names = [item.parameter_names for item in self.modelled]
+        kinds = sorted({name for own in names for name in own}, key=_parameter_order)
+        codes = [[k for k, own in enumerate(names) for _ in own], [kinds.index(n) for own in names for n in own]]
+        levels = [[item.name for item in self.modelled], kinds]
+        index = pd.MultiIndex(levels, codes, names=["item", "parameter"], verify_integrity=False)
         values = [value for item in self.modelled for value in (*item.slopes, *item.intercepts)]
-        return pd.Series(
-            values, pd.MultiIndex.from_tuples(labels, names=["item", "parameter"]), name="estimate"
-        )
+        return pd.Series(np.array(values, dtype=float), index, name="estimate")
 
     def __getitem__(self, name: str) -> Item:
         if name not in self.names:
@@ -228,7 +238,7 @@ class Bank(Result):
             for item in self.modelled
         }
         table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="item"))
-        return table[sorted(table.columns, key=lambda name: (name[0], int(name[1:] or 0)))]
+        return table[sorted(table.columns, key=_parameter_order)]
 
     def plot(self) -> "Figure":
         """Trace lines."""

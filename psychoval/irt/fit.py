@@ -52,15 +52,17 @@ class Fit(Result):
     @cached_property
     def covariance(self) -> pd.DataFrame:
         """Of `params`, from the observed information. Fixed parameters have zeros."""
+        return pd.DataFrame(self._covariance, self.params.index, self.params.index)
+
+    @cached_property
+    def _covariance(self) -> Floats:
         jacobian = self._jacobian()
-        return pd.DataFrame(
-            jacobian @ self.estimate.covariance @ jacobian.T, self.params.index, self.params.index
-        )
+        return jacobian @ self.estimate.covariance @ jacobian.T
 
     @cached_property
     def bse(self) -> pd.Series:
         """NaN for a fixed parameter, and for all if the information is not positive definite."""
-        variances = np.diag(self.covariance.to_numpy())
+        variances = np.diag(self._covariance)
         usable = (variances > 0) & self.estimate.definite
         return pd.Series(np.sqrt(np.where(usable, variances, np.nan)), self.params.index, name="se")
 
