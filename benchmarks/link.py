@@ -30,7 +30,7 @@ curves <- function() {{
   cbind(moments(y), moments(qnorm((y + 0.5) / length(y))))
 }}
 as_model <- function(pars, itemtype) {{
-  answers <- matrix(seq_len(ncol(pars)) - 1, ncol(pars), nrow(pars), dimnames = list(NULL, seq_len(nrow(pars))))
+  answers <- as.data.frame(matrix(seq_len(ncol(pars)) - 1, ncol(pars), nrow(pars)))
   values <- mirt(answers, 1, itemtype, pars = "values")
   values$value[values$class == itemtype] <- c(t(pars))
   values$est <- FALSE

@@ -29,6 +29,7 @@ SINGLE = {
     "domain": ("domain", "subscale"),
     "reversed": ("reversed",),
 }
+SUMMARY_ROWS = ("total", "grandtotal", "sum", "mean", "average", "median", "sd", "min", "max")
 TEXT = ("model", "domain", "reversed")
 FOREIGN = re.compile(r"(tau|step|delta|alpha|beta|lambda|loading|location|loc|scale|scaling|metric|t|k)\d*")
 MODELS: dict[str, ItemModel] = {
@@ -46,8 +47,10 @@ Row = dict[Role, float]
 
 
 def read_parameter_table(path: Path, lowest_code: int | None) -> Bank:
-    table = read_table(path)
+    table = read_table(path).dropna(axis="columns", how="all")
     names, name_column = _item_names(table)
+    if summaries := [name for name in names if _key(name) in SUMMARY_ROWS]:
+        raise BankError(f"the row '{summaries[0]}' looks like a summary. Remove it, or rename the item.")
     columns, notes = _columns(table.drop(columns=name_column))
     numbers = {
         role: _numbers(table[column], names) for role, column in columns.items() if role[0] not in TEXT

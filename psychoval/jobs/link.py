@@ -33,7 +33,7 @@ def export_link(
     formats: str | Sequence[str] = ("html",),
 ) -> LinkResults:
     """Write the report, the curves and the code of a bank's file, a bank, a fit or a link."""
-    destination = Destination(out, formats)
+    destination = Destination(Path(out), formats)
     inputs = {}
     if isinstance(source, str | PathLike):
         inputs["bank"] = Path(source)

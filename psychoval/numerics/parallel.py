@@ -1,12 +1,15 @@
 """Independent replicates, on this machine's cores or on a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from psychoval.errors import PlanError
+from psychoval.errors import PlanError, PsychovalError
+from psychoval.progress import announce
 
 Key = TypeVar("Key", bound=int | tuple[int, ...])
 T = TypeVar("T")
@@ -56,14 +59,19 @@ def _on_cores(
     workers = min(jobs or joblib.cpu_count(), len(keys))
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         pool = joblib.Parallel(workers, return_as="generator_unordered")
-        return pool(joblib.delayed(_run_one)(key, task, seed) for key in keys)
+    try:
+        yield from pool(joblib.delayed(_run_one)(key, task, seed) for key in keys)
+    except BrokenProcessPool as error:
+        raise PsychovalError(
+            "A worker process died, perhaps out of memory. Try again with fewer jobs."
+        ) from error
 
 
 def _on_cluster(
     task: Callable[[Key, np.random.Generator], T], keys: list[Key], seed: int, scheduler: str
 ) -> Iterator[tuple[Key, T]]:
     try:
-        from distributed import Client, as_completed
+        from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
         raise PlanError("A scheduler needs Dask: pip install 'psychoval[cluster]'.") from error
     try:
@@ -73,9 +81,17 @@ def _on_cluster(
             f"No Dask scheduler answers at '{scheduler}'. Give the address that `dask scheduler` prints."
         ) from error
     with client:
+        if not client.nthreads():
+            announce("Waiting for a worker to join the cluster")
         # The task travels inside each call: scattered data would be lost with the worker that held it.
         pending = as_completed(
             client.map(_run_one, keys, task=task, seed=seed, pure=False), with_results=True, loop=client.loop
         )
-        for _, finished in pending:
-            yield finished
+        try:
+            for _, finished in pending:
+                # A task that the scheduler gave up arrives as a result.
+                if isinstance(finished, CancelledError):
+                    raise finished
+                yield finished
+        except (CancelledError, KilledWorker) as error:
+            raise PsychovalError(f"The cluster lost a task ({error}). Check it, and run again.") from error

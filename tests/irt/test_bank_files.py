@@ -25,6 +25,7 @@ SAME_BANK = {
     "european.csv": "Bank of 2020\n\nItem; Slope ;B1;B2\r\nq1;2;-0,5;1\r\n\r\nq2;1,5;0,4;\r\n",
     "flex-prm.txt": "1\tq1\t1\t1\t2\t3\t1\t-2\t2\n1\tq2\t1\t1\t2\t2\t-0.6\t1.5\n0\tG\t1\t1\t0\t0\t1\n",
     "shifted-prm.txt": "1\tq1\t1\t1\t2\t3\t0\t-3\t1\n1\tq2\t1\t1\t2\t2\t-1.35\t0.75\n0\tG\t1\t1\t0\t1\t4\n",
+    "indented.csv": ",item,a,b1,b2\n,q1,2,-0.5,1\n,q2,1.5,0.4,\n",
     "piraid.yaml": PIRAID,
 }
 
@@ -70,6 +71,7 @@ def test_a_pattern_of_zero_slopes_is_a_bifactor_bank(read):
         ("item,a,d1,d2\nq1,2,-1,0.5\n", "b.csv", "q1.*disordered"),
         ("item,a,b1,d1\nq1,2,1,1\n", "b.csv", "unclear.*both thresholds and intercepts"),
         ("item,a,tau1,tau2\nq1,2,1,2\n", "b.csv", "unclear.*tau1"),
+        ("item,a,b\nq1,2,1\nq2,1,0\nMean,1.5,0.5\n", "b.csv", "'Mean' looks like a summary"),
         ("item,a,c\nq1,2,0.2\n", "b.csv", "intercept or a lower asymptote"),
         ("item,a,b1,b2,b3\nq1,2,0,,2\n", "b.csv", "no gap"),
         ("item,a,b1\nq1,steep,0\nq2,1,0\n", "b.csv", "q1.*'steep', not a number"),

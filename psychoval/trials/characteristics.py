@@ -1,0 +1,191 @@
+"""Operating characteristics, each with its Monte Carlo standard error."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from psychoval.results import Floats
+from psychoval.trials.plan import SimulationPlan
+from psychoval.trials.sample_size import PowerCurve, signed_z
+
+JACKKNIFE_GROUPS = 50
+CURVE_POINTS = 30
+MOST_FAILED = 0.05  # the share of a model's fits beyond which its results carry a caution
+
+Figures = dict[str, Any]
+
+
+def _mean(name: str, values: pd.Series) -> Figures:
+    """Of the values that are there; it serves shares too."""
+    values = values.astype(float)
+    return {name: values.mean(), f"{name}_mcse": values.sem()}
+
+
+def _accuracy(fits: pd.DataFrame) -> Figures:
+    """Of `estimate`, where there is one."""
+    fits = fits[fits["estimate"].notna()]
+    error, count = fits["estimate"] - fits["true"], len(fits)
+    sd, squares = fits["estimate"].std(), _mean("mse", error**2)
+    rmse = math.sqrt(squares["mse"])
+    return {
+        **_mean("mean", fits["estimate"]),
+        **_mean("bias", error),
+        "sd": sd,
+        "sd_mcse": sd / math.sqrt(2 * (count - 1)) if count > 1 else math.nan,
+        **_mean("mean_se", fits["se"]),
+        "rmse": rmse,
+        "rmse_mcse": squares["mse_mcse"] / (2 * rmse) if rmse else math.nan,
+        **_mean("coverage", _covers(fits)),
+    }
+
+
+def _covers(fits: pd.DataFrame) -> pd.Series:
+    fits = fits.dropna(subset=["true", "ci_low", "ci_high"])
+    return (fits["ci_low"] <= fits["true"]) & (fits["true"] <= fits["ci_high"])
+
+
+def _rates(fits: pd.DataFrame, alpha: float) -> Figures:
+    """A failed fit lowers the power, but doesn't flatter the type I error."""
+    planned, null = (fits[fits["trial"] == trial] for trial in ("planned", "no effect"))
+    return {
+        "fits": len(fits),
+        "failed": int((fits["failure"] != "").sum()),
+        **_mean("power", planned["p_value"] < alpha),
+        **_mean("type_1_error", null["p_value"].dropna() < alpha),
+        **_mean("beyond_2_sd", planned["beyond_2_sd"]),
+    }
+
+
+def _curve(fits: pd.DataFrame) -> Callable[[int], PowerCurve]:
+    """From the trials with an effect, without the replicates of one jackknife group; -1 keeps all."""
+    fits = fits[fits["trial"] != "no effect"]
+    n, group = fits["n"].to_numpy(float), (fits["replicate"].to_numpy() - 1) % JACKKNIFE_GROUPS
+    z = signed_z(fits["estimate"].to_numpy(), fits["p_value"].to_numpy())
+    return lambda left_out: PowerCurve.fitted(n[group != left_out], z[group != left_out])
+
+
+def _needed(plan: SimulationPlan, fits: pd.DataFrame) -> Floats:
+    """The first arm's size for the target power: from all replicates, then without each group."""
+    curve, groups = _curve(fits), range(-1, min(plan.replicates, JACKKNIFE_GROUPS))
+    if not fits["true"].any():
+        return np.full(len(groups), np.nan)
+    return np.array([curve(group).sample_size(plan.power.target, plan.power.alpha) for group in groups])
+
+
+def _jackknifed(name: str, values: Floats) -> Figures:
+    return {name: values[0], f"{name}_mcse": math.sqrt((len(values) - 2) * values[1:].var())}
+
+
+def performance(plan: SimulationPlan, fits: pd.DataFrame) -> pd.DataFrame:
+    """By scenario and model."""
+    cells = dict(iter(fits.groupby(["scenario", "model"], sort=False)))
+    needed = {cell: _needed(plan, own) for cell, own in cells.items()}
+    rows = []
+    for (scenario, model), own in cells.items():
+        planned, size, versus = (
+            own[own["trial"] == "planned"],
+            needed[scenario, model],
+            needed[scenario, plan.versus],
+        )
+        rows.append(
+            {
+                "scenario": scenario,
+                "model": model,
+                "n": planned["n"].iloc[0],
+                "true": planned["true"].iloc[0],
+                **_accuracy(planned),
+                **_rates(own, plan.power.alpha),
+                "n_params": planned["n_params"].max(),
+                **_mean("relative_aic", planned["relative_aic"]),
+                **_mean("relative_ofv", planned["relative_ofv"]),
+                **_jackknifed("n_needed", size),
+                **_jackknifed("n_saved", versus - size),
+                **_jackknifed("share_saved", 1 - size / versus),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def overview(plan: SimulationPlan, fits: pd.DataFrame, by_scenario: pd.DataFrame) -> pd.DataFrame:
+    """By model: the mean over scenarios, whose Monte Carlo errors are independent."""
+    averaged = [
+        "bias",
+        "sd",
+        "coverage",
+        "relative_aic",
+        "relative_ofv",
+        "n_needed",
+        "n_saved",
+        "share_saved",
+    ]
+    rows = []
+    for model, own in by_scenario.groupby("model", sort=False):
+        row = {"model": model, **_rates(fits[fits["model"] == model], plan.power.alpha)}
+        # A scenario with no effect has no sample size; any other gap leaves the mean open.
+        for name in averaged:
+            kept = own[own["true"] != 0] if name.endswith(("needed", "saved")) else own
+            row[name] = kept[name].mean(skipna=False)
+            row[f"{name}_mcse"] = math.sqrt(
+                (kept[f"{name}_mcse"] ** 2).mean(skipna=False) / max(len(kept), 1)
+            )
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def cautions(by_model: pd.DataFrame, alpha: float) -> tuple[str, ...]:
+    inflated = by_model[by_model["type_1_error"] - 2 * by_model["type_1_error_mcse"] > alpha]
+    failing = by_model[by_model["failed"] > MOST_FAILED * by_model["fits"]]
+    return tuple(
+        f"{model} failed in {failed:,} of {fits:,} trials. Its bias and precision are those of the others, "
+        "which may not be typical."
+        for model, failed, fits in zip(failing["model"], failing["failed"], failing["fits"], strict=True)
+    ) + tuple(
+        f"{model} found an effect in {rate:.1%} of the trials that had none, more than {alpha:g} allows. "
+        "Its power is overstated, and it needs more patients than shown."
+        for model, rate in zip(inflated["model"], inflated["type_1_error"], strict=True)
+    )
+
+
+def parameters(estimates: pd.DataFrame) -> pd.DataFrame:
+    names = ["scenario", "model", "parameter"]
+    rows = [
+        {
+            **dict(zip(names, cell, strict=True)),
+            "true": own["true"].iloc[0],
+            "median": own["estimate"].median(),
+        }
+        | _accuracy(own)
+        for cell, own in estimates.groupby(names, sort=False)
+    ]
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*names, "true"])
+
+
+def power_curves(plan: SimulationPlan, fits: pd.DataFrame, by_scenario: pd.DataFrame) -> pd.DataFrame:
+    """`power` is the fitted curve; `simulated` is the share of significant trials, at the sizes simulated."""
+    frames, alpha = [], plan.power.alpha
+    for (scenario, model), own in fits[fits["trial"] != "no effect"].groupby(
+        ["scenario", "model"], sort=False
+    ):
+        largest = by_scenario.loc[by_scenario["scenario"] == scenario, "n_needed"].max()
+        end = 1.3 * np.fmax(own["n"].max(), np.minimum(largest, 4 * own["n"].max()))
+        n = np.union1d(np.linspace(2, end, CURVE_POINTS).round().astype(int), own["n"])
+        significant = (own["p_value"] < alpha).groupby(own["n"])
+        columns = {"simulated": significant.mean(), "simulated_mcse": significant.sem()}
+        curve = pd.DataFrame(
+            {"scenario": scenario, "model": model, "n": n, "power": _curve(own)(-1).power(n, alpha)}
+        )
+        frames.append(curve.join(pd.DataFrame(columns), on="n"))
+    return pd.concat(frames, ignore_index=True)
+
+
+def residuals_by_visit(residuals: pd.DataFrame) -> pd.DataFrame:
+    shares = residuals.groupby(["scenario", "model", "time"], sort=False)["beyond_2_sd"]
+    return shares.agg(beyond_2_sd="mean", beyond_2_sd_mcse="sem").reset_index()
+
+
+def failures(fits: pd.DataFrame) -> pd.DataFrame:
+    failed = fits[fits["failure"] != ""]
+    return failed[["scenario", "model", "trial", "n", "replicate", "failure"]].reset_index(drop=True)

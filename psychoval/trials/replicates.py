@@ -1,0 +1,115 @@
+"""What a worker does: simulate one trial and analyse it in each way."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from psychoval import __version__
+from psychoval.errors import PlanError
+from psychoval.irt.bank import Bank
+from psychoval.link.curves import Link, build_link
+from psychoval.numerics.parallel import replicate_rng
+from psychoval.results import plain
+from psychoval.trials.analyses import Request, analyse, spread_by_visit
+from psychoval.trials.design import Arm, Design
+from psychoval.trials.plan import SimulationPlan
+from psychoval.trials.simulation import Simulator
+
+PLANNED, NO_EFFECT, OTHER_SIZE = range(3)
+
+
+class Key(NamedTuple):
+    """Names a trial, and seeds it."""
+
+    scenario: int
+    kind: int
+    n: int  # in the first arm
+    replicate: int
+
+
+def sizes_at(design: Design, n: int) -> list[int]:
+    """Patients by arm, in the design's proportions."""
+    return [max(1, round(n * size / design.sizes[0])) for size in design.sizes]
+
+
+@dataclass(frozen=True, eq=False)
+class Replicator:
+    bank: Bank
+    plan: SimulationPlan
+    version: str = __version__  # of the process that leads the study
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By name, a hash of each thing that a trial's result depends on."""
+        bank, plan = self.bank, self.plan
+        parts = {
+            "psychoval version": self.version,
+            "bank": [bank.items, bank.structure, bank.correlations],
+            "scenarios": [[scenario.design.model_dump(), scenario.arm] for scenario in plan.scenarios],
+            "models": [analysis.model_dump(exclude={"name"}) for analysis in plan.models],
+            "validation_patients": plan.validation_patients,
+            "seed": plan.seed,
+        }
+        return {
+            name: hashlib.sha256(json.dumps(plain(part)).encode()).hexdigest() for name, part in parts.items()
+        }
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.digests.values()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Replicator) and self.digests == other.digests
+
+    def __call__(self, key: Key, rng: np.random.Generator) -> dict[str, Any]:
+        if self.version != __version__:
+            raise PlanError(f"A worker has psychoval {__version__}. Install {self.version} on every worker.")
+        workbench = _workbench(self)
+        scenario, planned = self.plan.scenarios[key.scenario], key.kind == PLANNED
+        trial = workbench.trial(key.scenario, key.kind, key.n, rng)
+        example = planned and key.replicate == 0
+        validation = workbench.validation(key.scenario) if planned else None
+        request = Request(planned, validation, example)
+        completers = (trial["time"] == scenario.design.elapsed[-1]).sum()
+        return {
+            "dropout": float(1 - completers / trial["subject"].nunique()),
+            "observed": spread_by_visit(trial) if example else [],
+            "fits": [analyse(model, scenario, workbench.link, trial, request) for model in self.plan.models],
+        }
+
+
+class _Workbench:
+    """What a process makes once for all its trials."""
+
+    def __init__(self, bank: Bank, plan: SimulationPlan) -> None:
+        self.plan = plan
+        self.link: Link = build_link(bank)
+        self.simulators = {}
+        for position, scenario in enumerate(plan.scenarios):
+            design = scenario.design
+            no_effect = design.model_copy(update={"arms": dict.fromkeys(design.arms, Arm())})
+            self.simulators[position] = Simulator(bank, design), Simulator(bank, no_effect)
+        self.validation = lru_cache(maxsize=2)(self._validation)
+
+    def trial(self, scenario: int, kind: int, n: int, rng: np.random.Generator) -> pd.DataFrame:
+        simulator = self.simulators[scenario][kind == NO_EFFECT]
+        items = any(analysis.uses_items for analysis in self.plan.models)
+        trial = simulator.trial(rng, sizes_at(simulator.design, n), items)
+        return trial.assign(time=trial["time"] - simulator.design.times[0])
+
+    def _validation(self, scenario: int) -> pd.DataFrame | None:
+        if not self.plan.validation_patients:
+            return None
+        sizes = self.plan.scenarios[scenario].design.sizes
+        n = max(1, round(self.plan.validation_patients * sizes[0] / sum(sizes)))
+        return self.trial(scenario, PLANNED, n, replicate_rng(self.plan.seed, scenario))
+
+
+@lru_cache(maxsize=1)
+def _workbench(replicator: Replicator) -> _Workbench:
+    """A worker gets a new copy of the replicator with each task, and equal copies share this."""
+    return _Workbench(replicator.bank, replicator.plan)

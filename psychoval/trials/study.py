@@ -1,0 +1,143 @@
+"""Running a simulation study: sizing its scenarios, and simulating the trials not yet saved."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from psychoval.errors import PlanError
+from psychoval.irt.bank import Bank
+from psychoval.irt.sum_scores import require_one_latent_variable
+from psychoval.numerics.parallel import run_replicates
+from psychoval.progress import announce, track
+from psychoval.results import Result
+from psychoval.trials import characteristics, records
+from psychoval.trials.plan import SimulationPlan
+from psychoval.trials.replicates import NO_EFFECT, OTHER_SIZE, PLANNED, Key, Replicator, sizes_at
+from psychoval.trials.sample_size import true_effect
+from psychoval.trials.simulation import Simulator
+from psychoval.trials.store import ReplicateStore
+
+MOST_FITS = 500_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SimulationStudy(Result):
+    """A column `X_mcse` is the Monte Carlo standard error of `X`."""
+
+    overview: pd.DataFrame  # by model, over all scenarios
+    scenarios: pd.DataFrame
+    performance: pd.DataFrame  # by scenario and model
+    parameters: pd.DataFrame
+    power_curves: pd.DataFrame
+    residuals: pd.DataFrame  # by visit
+    failures: pd.DataFrame
+    example: pd.DataFrame  # each scenario's first trial: observed and predicted totals
+    cautions: tuple[str, ...]  # models whose tests can't be trusted
+    notes: tuple[str, ...]
+    plan: SimulationPlan = field(repr=False)
+    fits: pd.DataFrame = field(repr=False)  # a row for each, with its CPU seconds
+    estimates: pd.DataFrame = field(repr=False)  # a row for each parameter of each fit
+
+    def heading(self) -> str:
+        return f"Simulation study: {len(self.scenarios)} scenarios, {len(self.fits):,} fits"
+
+    def summary(self) -> pd.DataFrame:
+        return self.overview.set_index("model")
+
+    def plot(self) -> Any:
+        """Power curves."""
+        from psychoval.trials.figures import power_curves
+
+        return power_curves(
+            self.power_curves, [model.label for model in self.plan.models], self.plan.power.target
+        )
+
+
+def run_study(
+    bank: Bank,
+    plan: SimulationPlan,
+    folder: Path | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> SimulationStudy:
+    """With a `folder`, each trial is saved there as it finishes, and those found there are not run again."""
+    require_one_latent_variable(bank)
+    replicator = Replicator(bank, plan)
+    store = None if folder is None else ReplicateStore.open(folder, replicator.digests)
+    announce("Sizing the scenarios")
+    scenarios = _sized(bank, plan)
+    keys = _keys(plan, scenarios["n"].tolist())
+    trials = {key: saved for key in keys if store and (saved := store.load(key))}
+    if trials:
+        announce(f"Resuming: {len(trials):,} of {len(keys):,} trials are saved")
+    if waiting := [key for key in keys if key not in trials]:
+        finished = run_replicates(replicator, waiting, plan.seed, jobs, scheduler)
+        for key, trial in track(finished, "Trials", len(waiting)):
+            trials[key] = trial
+            if store:
+                store.save(key, trial)
+    announce("Summarising")
+    return _summarised(bank, plan, scenarios, dict(sorted(trials.items())))
+
+
+def _sized(bank: Bank, plan: SimulationPlan) -> pd.DataFrame:
+    rows, power = [], plan.power
+    for scenario in plan.scenarios:
+        design = scenario.design
+        try:
+            effect = true_effect(bank, design, scenario.arm)
+            n = design.sizes[0] if design.n else effect.sample_size(power.target, power.alpha, power.round_to)
+            Simulator(bank, design).check_size(sum(sizes_at(design, max(n, *power.sizes, 0))))
+        except PlanError as error:
+            raise PlanError(f"Scenario '{scenario.label}': {error}") from error
+        rows.append(
+            {
+                "scenario": scenario.label,
+                "n": n,
+                "patients": sum(sizes_at(design, n)),
+                "true_difference": effect.difference,
+                "true_difference_mcse": effect.mcse,
+                "sd_of_change": effect.sd,
+                "t_test_power": float(effect.power(n, power.alpha)),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _keys(plan: SimulationPlan, planned: list[int]) -> list[Key]:
+    """Replicate by replicate, so that the time left is judged from all scenarios."""
+    counts = {}
+    for scenario, n in enumerate(planned):
+        counts[scenario, PLANNED, n] = plan.replicates
+        counts[scenario, NO_EFFECT, n] = plan.null_replicates
+        counts |= {(scenario, OTHER_SIZE, size): plan.replicates for size in plan.power.sizes if size != n}
+    if (fits := sum(counts.values()) * len(plan.models)) > MOST_FITS:
+        raise PlanError(f"The study comes to {fits:,} fits; the limit is {MOST_FITS:,}. Split it.")
+    keys = [Key(*cell, replicate) for cell, count in counts.items() for replicate in range(count)]
+    return sorted(keys, key=lambda key: key.replicate / counts[key[:3]])
+
+
+def _summarised(
+    bank: Bank, plan: SimulationPlan, scenarios: pd.DataFrame, trials: dict[Key, Any]
+) -> SimulationStudy:
+    fits, estimates = records.fits(plan, scenarios, trials), records.estimates(plan, trials)
+    residuals = records.residuals(plan, trials)
+    performance = characteristics.performance(plan, fits)
+    overview = characteristics.overview(plan, fits, performance)
+    return SimulationStudy(
+        overview=overview,
+        scenarios=scenarios.assign(dropout=records.dropout(trials)),
+        performance=performance,
+        parameters=characteristics.parameters(estimates),
+        power_curves=characteristics.power_curves(plan, fits, performance),
+        residuals=characteristics.residuals_by_visit(residuals),
+        failures=characteristics.failures(fits),
+        example=records.example(plan, trials),
+        cautions=characteristics.cautions(overview, plan.power.alpha),
+        notes=bank.notes,
+        plan=plan,
+        fits=fits,
+        estimates=estimates,
+    )

@@ -1,0 +1,77 @@
+# The design of Wellhagen and colleagues' comparison of five analyses of a total score.
+# It runs on a fictional bank; --bank swaps in another. See docs/five-methods.md.
+version: 1
+study: Five methods for a total score, and two more
+bank: motor_like_bank.csv
+replicates: 100
+null_share: 0.25  # 300 more trials with no drug effect, for the type I error
+seed: 1
+validation_patients: 1000
+power: {target: 0.8, alpha: 0.05, round_to: 5, versus: MMRM (UN)}
+
+design:  # time is in years
+  visits: [0, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5]
+  arms: {placebo: {}, active: {}}
+  baseline: {variance: 0.5}
+  slope: {variance: 0.025}
+  effect_variance: 0.05
+  dropout: {rate: 0.15, shape: 2, acceleration: 0.03, variance: 0.25}
+
+models:
+  - model: S-CV
+    random: {Intercept: lognormal, time: normal, offset: lognormal, slowing: lognormal, residual_sd: lognormal}
+  - model: I-CV
+    random: {Intercept: normal, time: normal, offset: lognormal, slowing: lognormal}
+  - model: S-BI
+    random: {Intercept: normal, time: normal, offset: lognormal, slowing: lognormal, residual_sd: lognormal}
+  - model: I-BI
+    random: {Intercept: normal, time: normal, offset: lognormal, slowing: lognormal}
+  - name: MMRM (AR1)
+    model: MMRM
+    baseline: response
+    covariance: ar1h
+    random_intercept: true
+    method: ML
+  # Not in the paper: the exact distribution of the total, and the MMRM that trial statisticians use.
+  - model: exact
+    random: {Intercept: normal, time: normal, offset: lognormal, slowing: lognormal}
+  - name: MMRM (UN)
+    model: MMRM
+
+scenarios:
+  - group: Disease-modifying
+    name: Healthy, slow
+    design: {baseline: {mean: 0}, slope: {mean: 0.3}, arms: {active: {slowing: 0.3}}}
+  - group: Disease-modifying
+    name: Healthy, fast
+    design: {baseline: {mean: 0}, slope: {mean: 0.6}, arms: {active: {slowing: 0.3}}}
+  - group: Disease-modifying
+    name: Ill, slow
+    design: {baseline: {mean: 1.5}, slope: {mean: 0.3}, arms: {active: {slowing: 0.3}}}
+  - group: Disease-modifying
+    name: Ill, fast
+    design: {baseline: {mean: 1.5}, slope: {mean: 0.6}, arms: {active: {slowing: 0.3}}}
+  - group: Symptomatic
+    name: Healthy, slow
+    design: {baseline: {mean: 0}, slope: {mean: 0.3}, arms: {active: {offset: 0.315}}}
+  - group: Symptomatic
+    name: Healthy, fast
+    design: {baseline: {mean: 0}, slope: {mean: 0.6}, arms: {active: {offset: 0.63}}}
+  - group: Symptomatic
+    name: Ill, slow
+    design: {baseline: {mean: 1.5}, slope: {mean: 0.3}, arms: {active: {offset: 0.315}}}
+  - group: Symptomatic
+    name: Ill, fast
+    design: {baseline: {mean: 1.5}, slope: {mean: 0.6}, arms: {active: {offset: 0.63}}}
+  - group: Combined
+    name: Healthy, slow
+    design: {baseline: {mean: 0}, slope: {mean: 0.3}, arms: {active: {offset: 0.1575, slowing: 0.15}}}
+  - group: Combined
+    name: Healthy, fast
+    design: {baseline: {mean: 0}, slope: {mean: 0.6}, arms: {active: {offset: 0.315, slowing: 0.15}}}
+  - group: Combined
+    name: Ill, slow
+    design: {baseline: {mean: 1.5}, slope: {mean: 0.3}, arms: {active: {offset: 0.1575, slowing: 0.15}}}
+  - group: Combined
+    name: Ill, fast
+    design: {baseline: {mean: 1.5}, slope: {mean: 0.6}, arms: {active: {offset: 0.315, slowing: 0.15}}}
