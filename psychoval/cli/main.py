@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from functools import wraps
 from importlib import import_module
 from importlib.util import find_spec
@@ -36,8 +37,9 @@ def _for_users(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def guarded(**arguments: Any) -> None:
+        stdout = sys.stdout  # the progress display would send results to standard error
         try:
-            with show_progress():
+            with show_progress(), redirect_stdout(stdout):
                 return command(**arguments)
         except (PsychovalError, OSError) as error:
             message = str(error)

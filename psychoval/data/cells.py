@@ -151,11 +151,13 @@ def _header_position(filled: np.ndarray) -> int:
     return int(wide.argmax())
 
 
-def _end_of_rows(counts: Ints, width: int) -> int:
-    """Where the table ends: lines of one cell below an empty row are footnotes."""
+def _end_of_rows(counts: Ints, width: int, columns: Sequence[TextColumn]) -> int:
+    """Where the table ends: phrases in one cell below an empty row are footnotes."""
     last_full = int(np.flatnonzero(counts > 1)[-1]) if width > 2 else len(counts)
     gaps = np.flatnonzero(counts[last_full:] == 0)
-    return last_full + int(gaps[0]) if len(gaps) else len(counts)
+    end = last_full + int(gaps[0]) if len(gaps) else len(counts)
+    below = end + np.flatnonzero(counts[end:])[:HEAD_ROWS]
+    return end if any(" " in column[row] for row in below for column in columns) else len(counts)
 
 
 def _names(header: Sequence[str], source: object) -> list[str]:
@@ -186,7 +188,7 @@ def table_from_cells(
         top -= 1  # a header one name short, as R writes it above row names, is no title
     header = [column[top] for column in whole]
     named = np.flatnonzero(filled[top])
-    rows = np.arange(top + 1, max(_end_of_rows(counts, len(named)), top + 1))
+    rows = np.arange(top + 1, max(_end_of_rows(counts, len(named), whole), top + 1))
     rows = rows[counts[rows] > 0]
     headings = [whole[position].equals(header[position]) for position in named[:3]]
     rows = rows[~np.all(headings, axis=0)[rows]]  # the header again, where files were pasted together

@@ -15,7 +15,9 @@ _NUMBER = re.compile(r"[-+]?(\d{1,15}(\.\d*)?|\.\d+)")
 
 def label(value: Any) -> str:
     """A value as text; 3.0 reads 3."""
-    return f"{value:.15g}" if isinstance(value, float | np.floating) else str(value).strip()
+    if not isinstance(value, float | np.floating):
+        return str(value).strip()
+    return f"{value:.17g}" if float(value).is_integer() else f"{value:.15g}"
 
 
 def fold(name: Any) -> str:

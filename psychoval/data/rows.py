@@ -82,6 +82,8 @@ class Rows:
             elif named:
                 self.notes.append(f"Imputed or derived rows (DTYPE {named}) are kept, as the plan asks.")
         if self.plan.layout == "nonmem":
+            if self.has("C"):
+                self.leave_out(matches(self.table[self.find("C")], ["C"]), "commented out (C)")
             for flag in filter(self.has, ("MDV", "EVID")):
                 self.leave_out(
                     ~matches(self.table[self.find(flag)], [0, ""]), f"no observation ({flag} is not 0)"

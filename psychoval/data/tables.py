@@ -43,11 +43,17 @@ def read_rows(path: Path, sheet: str | None = None, as_text: Collection[str] = (
     return frame
 
 
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """Named index levels become columns."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
 def tidy_frame(frame: pd.DataFrame, source: object, as_text: Collection[str] = ()) -> pd.DataFrame:
     """A copy of a typed table, with its text treated as that of a CSV file is."""
     if frame.empty:
         raise DataError(f"{source} has no rows of data.")
-    frame = frame.rename(columns=lambda name: " ".join(str(name).split())).reset_index(drop=True)
+    frame = with_index(frame).rename(columns=lambda name: " ".join(str(name).split())).reset_index(drop=True)
     if frame.columns.has_duplicates:
         raise DataError(
             f"In {source}, more than one column is named {frame.columns[frame.columns.duplicated()][0]}."
@@ -72,7 +78,7 @@ def _read_parquet(path: Path, as_text: Collection[str]) -> pd.DataFrame:
         frame = pd.read_parquet(path)
     except (pa.ArrowException, OSError) as cause:
         raise _unreadable(path, "Parquet", cause) from None
-    return tidy_frame(frame.reset_index() if any(frame.index.names) else frame, path, as_text)
+    return tidy_frame(frame, path, as_text)
 
 
 def _read_statistical(path: Path, kind: str, as_text: Collection[str]) -> pd.DataFrame:

@@ -16,11 +16,18 @@ def replace_files(
     folder: Path, new: Mapping[str, bytes], earlier: Mapping[str, str], inputs: Collection[Path]
 ) -> None:
     """`earlier` has the hash of each file of the last run. Only these may go, and only if unedited."""
-    new = {name: content for name, content in new.items() if not _is_input(folder / name, content, inputs)}
+    standing = {name for name, content in new.items() if _holds(folder / name, content)}
+    new = {name: content for name, content in new.items() if name not in standing}
+    for name in new:
+        if (folder / name).resolve() in inputs:
+            raise PlanError(
+                f"{folder / name} is an input of this run, and would be replaced. Choose another --out."
+            )
     ours = [
         path
         for name, digest in earlier.items()
-        if (path := folder / name).is_file()
+        if name not in standing
+        and (path := folder / name).is_file()
         and path.resolve().is_relative_to(folder.resolve())
         and path.resolve() not in inputs
         and file_hash(path) == digest
@@ -51,12 +58,8 @@ def replace_files(
         announce(f"{path} is not as psychoval wrote it, so it is kept as {name.name}.")
 
 
-def _is_input(path: Path, content: bytes, inputs: Collection[Path]) -> bool:
-    if path.resolve() not in inputs:
-        return False
-    if path.read_bytes() != content:
-        raise PlanError(f"{path} is an input of this run, and would be replaced. Choose another --out.")
-    return True
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
 
 
 def _free_name(path: Path) -> Path:

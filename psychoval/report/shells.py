@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from psychoval.data.tables import with_index
 from psychoval.report.document import Block, Column, Document, Figure, Paragraph, Section, Table
 from psychoval.report.record import RECORD_TITLE
-from psychoval.report.writers.grids import leading_labels, with_index
+from psychoval.report.writers.grids import leading_labels
 
 _BLANKS = {"count": "xxx", "percent": "xx.x%", "p": "x.xxx"}
 _COUNTS = re.compile(

@@ -76,6 +76,15 @@ def test_nonmem_skips_doses_and_missing_observations(tmp_path):
     np.testing.assert_array_equal(data.frame[["q1", "q2"]], [[2, 1], [1, np.nan], [0, np.nan]])
 
 
+def test_nonmem_skips_rows_that_are_commented_out():
+    table = long("ID", "TIME", "ITEM", "DV").assign(C=["C", *"." * 9])
+    assert account(load(table, layout="nonmem"))["Left out: commented out (C)"] == 1
+
+
+def test_keys_may_be_an_index_and_identifiers_long_numbers():
+    assert totals(load(WIDE.assign(id=WIDE["id"].astype(float) + 2e15).set_index(["id", "when"]))) == TOTALS
+
+
 def test_one_row_a_patient_without_an_id():
     table = pd.DataFrame(
         {"pre_q1": [0, 2], "pre_q2": [1, 0], "post_q1": [1, 2], "post_q2": [1, 2], "age": [50, 60]}

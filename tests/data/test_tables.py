@@ -75,6 +75,10 @@ def test_transport_file_from_sas_on_windows(tmp_path):
     assert read_table(saved(tmp_path, content, "b.xpt"))["test"][0] == "Alzheimer’s"
 
 
+def test_a_patient_without_answers_is_no_footnote(tmp_path):
+    assert read_table(saved(tmp_path, CSV + "\n0011,,,\n"))["subject"].iloc[-1] == "0011"
+
+
 def test_two_sheets_of_data_need_a_choice(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         CLEAN.head(3).to_excel(book, sheet_name="Old", index=False)

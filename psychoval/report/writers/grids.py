@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from psychoval.data.levels import label
+from psychoval.data.tables import with_index
 from psychoval.plotting import PAGE_WIDTH
 from psychoval.report import numbers
 from psychoval.report.document import Column, Table
@@ -53,12 +54,6 @@ class Grid:
 def printable(text: object) -> str:
     """Without the control characters that XML forbids."""
     return _CONTROLS.sub("", str(text))
-
-
-def with_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """Named index levels become columns."""
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return frame.reset_index(levels) if levels else frame
 
 
 def leading_labels(columns: Sequence[Column]) -> int:

@@ -9,9 +9,10 @@ from itertools import count
 
 import pandas as pd
 
+from psychoval.data.tables import with_index
 from psychoval.plotting import PAGE_WIDTH
 from psychoval.report.document import Block, Bullets, Document, Figure, Listing, Paragraph, Section, Table
-from psychoval.report.writers.grids import Grid, grids, printable, with_index
+from psychoval.report.writers.grids import Grid, grids, printable
 from psychoval.report.writers.pictures import Picture, draw_all
 
 TALLEST_PICTURE = 7.4  # inches, which leaves room for a caption and footnotes
