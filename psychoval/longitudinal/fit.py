@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from psychoval.longitudinal import predictions
+from psychoval.longitudinal.blocks import blocks_of
 from psychoval.longitudinal.checks import SimulationChecks
-from psychoval.longitudinal.estimation import Likelihood, Maximum
+from psychoval.longitudinal.estimation import Maximum
 from psychoval.longitudinal.inference import LongitudinalFit, t_table
-from psychoval.longitudinal.marginal import Conditional, blocks_of
+from psychoval.longitudinal.likelihood import Likelihood
+from psychoval.longitudinal.marginal import Conditional
 from psychoval.longitudinal.population import WIDEST_LOGNORMAL, Population
 from psychoval.longitudinal.records import Records
 from psychoval.longitudinal.residuals import conditional_residuals, own_courses
@@ -24,12 +26,13 @@ AT_BOUNDS = 0.05  # the share of scores at the scale's ends that makes a continu
 
 
 def likelihood_of(
-    reader: Reader, sample: Sample, trajectory: Trajectory, population: Population
+    reader: Reader, sample: Sample, trajectory: Trajectory, population: Population, nodes: int | None
 ) -> Likelihood:
     records = sample.records
     blocks = blocks_of(records, trajectory.columns(records.frame, records.patient), sample.coded)
-    linear_normal = reader.model == "S-CV" and trajectory.linear
-    return Likelihood(trajectory, sample.observation.log_density, population, blocks, linear_normal)
+    return Likelihood(
+        trajectory, sample.observation.log_density, population, blocks, reader.model == "S-CV", nodes
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,12 +43,9 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
     reader: Reader = field(repr=False)
     sample: Sample = field(repr=False)
     maximum: Maximum = field(repr=False)
-    fixed_nodes: int | None = field(repr=False)
 
     @classmethod
-    def of(
-        cls, reader: Reader, sample: Sample, declared: Population, maximum: Maximum, nodes: int | None
-    ) -> Self:
+    def of(cls, reader: Reader, sample: Sample, declared: Population, maximum: Maximum) -> Self:
         population, names = maximum.likelihood.population, pd.Index(declared.names, name="parameter")
         values, jacobian = population.reported(maximum.point.x)
         params = pd.Series(values, population.names, name="estimate").reindex(names)
@@ -61,8 +61,8 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
             )
         elif maximum.quadrature_error > 0.25:
             notes.append(
-                f"The OFV still moved by {2 * maximum.quadrature_error:.1f} at the last rise in nodes, to "
-                f"{maximum.nodes:,}: the patients' random effects are far from normal."
+                f"The OFV still moved by {2 * maximum.quadrature_error:.1f} at the last rise in nodes: "
+                "the patients' random effects are far from normal."
             )
         return cls(
             reader.model,
@@ -78,7 +78,6 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
             reader,
             sample,
             maximum,
-            nodes,
         )
 
     @property
@@ -118,11 +117,17 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
             table.loc[name, ["ci_low", "ci_high", "p_value"]] = *limits, np.nan
         return table.drop(columns="df")
 
-    def ofv_on(self, data: pd.DataFrame) -> float:
-        """The -2 log-likelihood of other patients, with the parameters fixed."""
+    def ofv_on(self, data: pd.DataFrame, refine: bool = True) -> float:
+        """The -2 log-likelihood of other patients, with the parameters fixed.
+
+        Without `refine` it is taken on one modest set of nodes, which suits many comparisons of large data.
+        """
         model, sample = self._conditional, self.reader.read(data, self.records.levels)
-        likelihood = likelihood_of(self.reader, sample, model.trajectory, model.population)
-        return -2 * likelihood.accurate_value(self.maximum.point.x, self.fixed_nodes)
+        likelihood = likelihood_of(
+            self.reader, sample, model.trajectory, model.population, self.maximum.likelihood.nodes
+        )
+        x = self.maximum.point.x
+        return -2 * (likelihood.accurate_value(x) if refine else likelihood(1, x).value)
 
     @cached_property
     def individual(self) -> pd.DataFrame:

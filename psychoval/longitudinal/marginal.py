@@ -7,20 +7,18 @@ few more nodes, so the models supply first derivatives only. One node gives Lapl
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import product
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from psychoval.longitudinal.blocks import Block
 from psychoval.longitudinal.observations import Slopes
 from psychoval.longitudinal.population import Population
-from psychoval.longitudinal.records import Records
 from psychoval.longitudinal.trajectories import Trajectory
-from psychoval.numerics.quadrature import Rule, hermite
-from psychoval.results import Floats, Ints
+from psychoval.numerics.quadrature import Rule
+from psychoval.results import Bools, Floats
 
-BLOCK_ROWS = 2500
 CELLS_AT_ONCE = 16_000  # rows x nodes: the temporaries stay in the processor's cache
 FLATTEST = 0.3  # the least curvature that scales the nodes; the prior alone gives 1
 SLOPE_STEP = 1e-6
@@ -29,44 +27,27 @@ BEND_STEP = 1e-2
 Density = Callable[[Floats, Floats, Floats | None], Slopes]
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Some patients' rows, as (..., visits, patients)."""
-
-    patients: Ints
-    columns: Floats
-    coded: Floats
-    real: Floats  # 0 where a row only fills up
-
-
-def blocks_of(records: Records, columns: Floats, coded: Floats) -> list[Block]:
-    blocks = []
-    for patients in records.batches(BLOCK_ROWS):
-        rows, real = records.padded(patients)
-        blocks.append(
-            Block(patients, columns.take(rows, axis=1), coded.take(rows, axis=1), real.astype(float))
-        )
-    return blocks
-
-
 class Nodes(NamedTuple):
     """The sum over a patient's visits at each node. The last two axes are (nodes, patients)."""
 
     u: Floats
+    outer: Floats  # the block's, at each node
     value: Floats
     by_typical: Floats
     by_eta: Floats
 
     def scores(self, weights: Floats) -> Floats:
         """(the typical values and the root's cells, patients): the weighted sum of the derivatives."""
-        by_root = np.einsum("aqn,bqn->abn", self.by_eta * weights, self.u).reshape(-1, weights.shape[1])
-        return np.vstack([np.einsum("kqn,qn->kn", self.by_typical, weights), by_root])
+        by_root = np.einsum("aqn,bqn->abn", self.by_eta * weights, np.concatenate([self.outer, self.u]))
+        return np.vstack(
+            [np.einsum("kqn,qn->kn", self.by_typical, weights), by_root.reshape(-1, weights.shape[1])]
+        )
 
     def log_posterior(self) -> Floats:
         return self.value - 0.5 * np.einsum("aqn,aqn->qn", self.u, self.u)
 
     def posterior_slope(self, root: Floats) -> Floats:
-        return np.einsum("ab,aqn->bqn", root, self.by_eta) - self.u
+        return np.einsum("ab,aqn->bqn", root[:, len(self.outer) :], self.by_eta) - self.u
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +61,8 @@ class Conditional:
     root: Floats
 
     def at(self, block: Block, u: Floats) -> Nodes:
-        values, factors = self.population.individual(self.typical, self.root, u)
+        outer = np.broadcast_to(block.outer[:, None], (len(block.outer), *u.shape[1:]))
+        values, factors = self.population.individual(self.typical, self.root, np.concatenate([outer, u]))
         count = len(self.trajectory.names)
         value, by_values = np.empty(u.shape[1:]), np.empty(values.shape)
         size = max(1, CELLS_AT_ONCE // block.real.size)
@@ -99,7 +81,7 @@ class Conditional:
             if effect.lognormal:
                 by_eta[k] *= values[effect.parameter]
                 by_values[effect.parameter] *= factors[k]
-        return Nodes(u, value, by_values, by_eta)
+        return Nodes(u, outer, value, by_values, by_eta)
 
 
 class Peak(NamedTuple):
@@ -120,20 +102,6 @@ class Integral(NamedTuple):
     mode: Floats  # (effects, patients)
 
 
-@cache
-def symmetric_rule(dimensions: int, degree: int) -> Rule:
-    """Few nodes, with positive weights, that are exact for polynomials of degree 3 or 5 (Stroud)."""
-    axes = np.vstack([np.eye(dimensions), -np.eye(dimensions)])
-    if degree == 3:
-        return Rule(axes * np.sqrt(dimensions), np.full(len(axes), 1 / len(axes)))
-    if dimensions < 3:
-        return hermite(dimensions, 3)
-    corners, ratio = np.array(list(product([-1, 1], repeat=dimensions))), (dimensions - 2) / (dimensions + 2)
-    points = np.vstack([axes * np.sqrt(dimensions / 2 + 1), corners / np.sqrt(ratio)])
-    weights = [4 / (dimensions + 2) ** 2, ratio**2 / len(corners)]
-    return Rule(points, np.repeat(weights, [len(axes), len(corners)]))
-
-
 def integrate(model: Conditional, block: Block, rule: Rule | None, start: Floats) -> Integral:
     """`start` is a guess of the modes. No rule is needed where the posterior is exactly normal."""
     if not len(start):
@@ -141,7 +109,7 @@ def integrate(model: Conditional, block: Block, rule: Rule | None, start: Floats
         return Integral(nodes.value[0], nodes.scores(np.ones_like(nodes.value)), start)
     if rule is None:
         return _normal_integral(model, block, start)
-    peak = find_peak(model, block, start, 1e-3 if len(rule.weights) > 1 else 1e-5)
+    peak = find_peak(model, block, start, 1e-3 if len(rule.weights) > 1 else 2e-4)
     lifted, flattest = _lift(peak.curvature)
     lower = np.linalg.cholesky(lifted)
     scaling = np.linalg.inv(lower)  # u = mode + z @ scaling
@@ -167,8 +135,9 @@ def integrate(model: Conditional, block: Block, rule: Rule | None, start: Floats
     shift = _solve(peak.curvature, by_mode).T
     peak_weights = np.vstack([centre_weight - shift.sum(axis=0) / SLOPE_STEP, shift / SLOPE_STEP])
     scores = nodes.scores(weights) + bends.scores(bend_weights) + peak.nodes.scores(peak_weights)
-    # The second term is what the last, untaken step to the mode would have changed.
-    return Integral(value + (shift.T * peak.slope).sum(axis=1), scores, peak.mode)
+    # What the last, untaken step to the mode would have changed, where that is small.
+    untaken = (shift.T * peak.slope).sum(axis=1)
+    return Integral(value + np.where(np.abs(untaken) < 1e-2, untaken, 0), scores, peak.mode)
 
 
 def find_peak(model: Conditional, block: Block, start: Floats, tolerance: float) -> Peak:
@@ -181,7 +150,8 @@ def find_peak(model: Conditional, block: Block, start: Floats, tolerance: float)
         step = _solve(peak.curvature, peak.slope)
         length = np.sqrt(np.einsum("na,na->n", step, step)) + 1e-300
         share = np.minimum(1, reach / length)
-        if iteration and (np.einsum("na,na->n", step, peak.slope) * share).max() < tolerance**2:
+        left = np.einsum("na,na->n", step, peak.slope)
+        if iteration and (left * share * block.pooled(height + left / 2)[1]).max() < tolerance**2:
             break
         trial = around(peak.mode + step.T * share)
         trial_height = trial.nodes.log_posterior()[0]
@@ -214,7 +184,11 @@ def _normal_integral(model: Conditional, block: Block, start: Floats) -> Integra
     peak = _around(model, block, np.zeros_like(start), 1.0)
     scaling = np.linalg.inv(np.linalg.cholesky(peak.curvature))
     mode = np.einsum("nab,na->bn", scaling, np.einsum("nab,nb->na", scaling, peak.slope))
-    value, nodes, weights = _quadrature(model, block, symmetric_rule(len(start), 3), mode, scaling)
+    # The scores are quadratic in u, so two nodes on each axis give their mean exactly.
+    axes = np.sqrt(len(start)) * np.vstack([np.eye(len(start)), -np.eye(len(start))])
+    value, nodes, weights = _quadrature(
+        model, block, Rule(axes, np.full(len(axes), 1 / len(axes))), mode, scaling
+    )
     return Integral(value, nodes.scores(weights), mode)
 
 
@@ -232,28 +206,37 @@ def _quadrature(
     return top + np.log(total * np.einsum("naa->na", scaling).prod(axis=1)), nodes, weights / total
 
 
-def _exceeds(curvature: Floats, least: float) -> bool:
-    try:
-        np.linalg.cholesky(curvature - least * np.eye(curvature.shape[1]))
-    except np.linalg.LinAlgError:
-        return False
-    return True
+def _flatter_than(least: float, curvature: Floats) -> Bools:
+    """By patient: whether an eigenvalue is below `least`, as elimination meets a negative pivot."""
+    rest = np.ascontiguousarray(curvature.T) - least * np.eye(curvature.shape[1])[:, :, None]
+    steep = np.ones(len(curvature), bool)
+    while len(rest):
+        steep &= rest[0, 0] > 0
+        rest = rest[1:, 1:] - rest[1:, :1] * (rest[:1, 1:] / rest[0, 0])
+    return ~steep
 
 
 def _solve(curvature: Floats, slope: Floats) -> Floats:
     """The Newton step; uphill also where the posterior is not concave."""
-    if _exceeds(curvature, 0.02):
-        return np.linalg.solve(curvature, slope[:, :, None])[:, :, 0]
-    values, axes = np.linalg.eigh(curvature)
-    return np.einsum(
-        "nab,nb->na", axes, np.einsum("nab,na->nb", axes, slope) / np.maximum(np.abs(values), 0.02)
-    )
+    if (flat := _flatter_than(0.02, curvature)).any():
+        values, axes = np.linalg.eigh(curvature[flat])
+        curvature = curvature.copy()
+        curvature[flat] = axes * np.maximum(np.abs(values), 0.02)[:, None] @ axes.mT
+    # Gauss-Jordan for all patients at once is several times as fast as LAPACK on each tiny matrix.
+    system = np.concatenate([curvature.T, slope.T[:, None]], axis=1)
+    for k in range(len(system)):
+        row = system[k] / system[k, k]
+        system -= system[:, k, None] * row
+        system[k] = row
+    return system[:, -1].T
 
 
 def _lift(curvature: Floats) -> tuple[Floats, Floats | None]:
     """The curvature raised to at least FLATTEST, and the flattest direction of those that were raised."""
-    if _exceeds(curvature, FLATTEST):
+    if not (flat := _flatter_than(FLATTEST, curvature)).any():
         return curvature, None
-    values, axes = np.linalg.eigh(curvature)
-    lift = np.maximum(FLATTEST - values[:, :1], 0)
-    return curvature + lift[:, :, None] * np.eye(values.shape[1]), axes[:, :, 0] * (lift > 0)
+    values, axes = np.linalg.eigh(curvature[flat])
+    lifted, flattest = curvature.copy(), np.zeros(curvature.shape[:2])
+    lifted[flat] += (FLATTEST - values[:, :1, None]) * np.eye(values.shape[1])
+    flattest[flat] = axes[:, :, 0]
+    return lifted, flattest

@@ -11,7 +11,7 @@ from psychoval.results import Floats, Ints
 
 Distribution = Literal["normal", "lognormal"]
 MOST_RANDOM_EFFECTS = 5
-WIDEST_LOGNORMAL = 2.0  # as an SD; beyond it one patient's effect can stand in for everyone's
+WIDEST_LOGNORMAL = 2**0.5  # as an SD; beyond it one patient's effect can stand in for everyone's
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Effect:
     parameter: int
     lognormal: bool
     sd: float
+    outer: bool = False  # integrated on the prior's own nodes, with the other effects adapted at each
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,17 @@ class Population:
     def varied(self) -> Ints:
         return np.array([effect.parameter for effect in self.effects], dtype=int)
 
+    @property
+    def outer(self) -> int:
+        """How many effects are outer ones. They come first."""
+        return sum(effect.outer for effect in self.effects)
+
+    def nested(self) -> "Population":
+        return replace(self, effects=tuple(sorted(self.effects, key=lambda effect: not effect.outer)))
+
+    def joint(self) -> "Population":
+        return replace(self, effects=tuple(replace(effect, outer=False) for effect in self.effects))
+
     @cached_property
     def estimated(self) -> list[int]:
         return [k for k, parameter in enumerate(self.parameters) if parameter.kind != "fixed"]
@@ -62,7 +74,10 @@ class Population:
         return [
             *(self.parameters[k].name for k in self.estimated),
             *(f"var_{name}" for name in effects),
-            *(f"cor_{effects[b]}_{effects[a]}" for a, b in self.pairs),
+            *(
+                "_".join(["cor", *(effects[k] for k in sorted(pair, key=self.varied.item))])
+                for pair in self.pairs
+            ),
         ]
 
     @property

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from psychoval.errors import NotEvaluableError, PlanError, listing, suggestion
+from psychoval.longitudinal.blocks import Block
 from psychoval.longitudinal.estimation import Maximum
-from psychoval.longitudinal.marginal import Block, Conditional
+from psychoval.longitudinal.marginal import Conditional
 from psychoval.longitudinal.records import Records, level_of
 from psychoval.longitudinal.residuals import own_courses
 from psychoval.longitudinal.samples import Sample
@@ -36,7 +37,7 @@ def arm_means(
     rule = _rule(model, np.hstack(columns))
     for k, own in enumerate(columns):
         for part in np.array_split(np.arange(len(shares)), len(shares) * len(rule.weights) // 100_000 + 1):
-            block = Block(part, own[:, None, part], np.empty(0), np.ones((1, len(part))))
+            block = Block.of(part, own[:, None, part], np.empty(0), np.ones((1, len(part))))
             nodes = model.at(block, np.repeat(rule.points.T[:, :, None], len(part), axis=2))
             weights = np.outer(rule.weights, shares[part])
             means[k] += (nodes.value * weights).sum()

@@ -14,6 +14,8 @@ from psychoval.longitudinal.trajectories import Trajectory, course
 from psychoval.results import Floats
 
 RESIDUAL = "residual_sd"
+MOST_OUTER = 3
+LITTLE_LEARNT = 0.3  # the share of an effect's variance that is left after a patient's scores
 
 
 def starting_population(
@@ -35,9 +37,10 @@ def starting_population(
     varied = [names.index(name) for name in random if name != RESIDUAL]
     labels = [f"var_{names[k]}" for k in varied]
     estimated = spread.name if spread and spread.kind == "positive" and spread.name == RESIDUAL else None
-    variances, noise = _moments(
-        sample, jacobian[varied] * units[varied, None], target - psi, labels, estimated
-    )
+    scaled = jacobian[varied] * units[varied, None]
+    cross = np.array([np.add.reduceat(scaled * row, sample.records.firsts, axis=1) for row in scaled])
+    cross = cross.reshape(len(varied), len(varied), len(sample.records.subjects))
+    variances, noise = _moments(sample, scaled, cross, target - psi, labels, estimated)
 
     effects = []
     for k, variance in zip(varied, variances, strict=True):
@@ -47,6 +50,7 @@ def starting_population(
             values[k] *= np.exp(-(sd**2) / 2)
         effects.append(Effect(names[k], k, lognormal, float(sd)))
     parameters = [Parameter(*entry) for entry in zip(names, values.tolist(), units.tolist(), strict=True)]
+    effects = _with_outer(effects, parameters, trajectory, cross / noise)
     if spread and isinstance(sample.observation, Normal):
         parameters.append(_spread(spread, sample.observation, target, np.sqrt(noise)))
     if RESIDUAL in random:
@@ -55,12 +59,15 @@ def starting_population(
 
 
 def _moments(
-    sample: Sample, jacobian: Floats, residuals: Floats, labels: list[str], residual_sd: str | None
+    sample: Sample,
+    jacobian: Floats,
+    cross: Floats,
+    residuals: Floats,
+    labels: list[str],
+    residual_sd: str | None,
 ) -> tuple[Floats, float]:
     """The effects' variances and the noise's, by regressing products of residuals within patients."""
     firsts = sample.records.firsts
-    cross = np.array([np.add.reduceat(jacobian * row, firsts, axis=1) for row in jacobian])
-    cross = cross.reshape(len(labels), len(labels), len(firsts))
     sizes = (jacobian**2).sum(axis=1)
     gram = np.block([[(cross**2).sum(axis=2), sizes[:, None]], [sizes, len(residuals)]])
     products = (np.add.reduceat(jacobian * residuals, firsts, axis=1) ** 2).sum(axis=1)
@@ -68,6 +75,25 @@ def _moments(
     require_estimable(gram[: len(judged), : len(judged)], judged)
     *variances, noise = np.linalg.lstsq(gram, np.append(products, residuals @ residuals))[0]
     return np.array(variances), float(np.clip(noise, 0.01 * residuals.var(), residuals.var()))
+
+
+def _with_outer(
+    effects: list[Effect], parameters: list[Parameter], trajectory: Trajectory, information: Floats
+) -> list[Effect]:
+    """Mark the effects that enter nonlinearly and that a patient's own scores say little about.
+
+    Their joint posterior with the others is a curved ridge, which nodes about one mode miss.
+    """
+    if not any(bent := [e.lognormal or not trajectory.additive(e.parameter) for e in effects]):
+        return effects
+    own = [parameters[effect.parameter] for effect in effects]
+    sds = np.array(
+        [e.sd * (abs(p.value) if e.lognormal else 1) / p.unit for e, p in zip(effects, own, strict=True)]
+    )
+    posterior = np.linalg.inv(information.T * np.outer(sds, sds) + np.eye(len(effects)))
+    left = [np.median(posterior[information[k, k] > 0, k, k]) * bent[k] for k in range(len(effects))]
+    chosen = [k for k in np.argsort(left)[-MOST_OUTER:] if left[k] > LITTLE_LEARNT]
+    return [replace(effect, outer=k in chosen) for k, effect in enumerate(effects)]
 
 
 def _spread(spread: Parameter, observation: Normal, psi: Floats, noise: float) -> Parameter:

@@ -12,7 +12,7 @@ from psychoval.errors import ModelError, PlanError
 from psychoval.link.curves import Link
 from psychoval.link.totals import MOST_SCORES, ItemSum
 from psychoval.longitudinal.arguments import one_of
-from psychoval.longitudinal.estimation import MOST_NODES, maximise
+from psychoval.longitudinal.estimation import maximise
 from psychoval.longitudinal.fit import TotalScoreFit, likelihood_of
 from psychoval.longitudinal.formulas import Terms, parse_terms, split_formula
 from psychoval.longitudinal.observations import MODELS
@@ -32,6 +32,7 @@ from psychoval.longitudinal.trajectories import (
 SdVariant = Literal["standard", "scaled", "added"]
 Random = str | Sequence[str] | Mapping[str, str] | None
 FEWEST_PATIENTS = 3
+MOST_NODES = 20_000
 
 
 def fit_total_score(
@@ -101,8 +102,10 @@ def fit_total_score(
     columns = path.columns(records.frame, records.patient)
     spread = _spread(name, sd, RESIDUAL in effects)
     population = starting_population(sample, path, columns, effects, spread, correlated)
-    maximum = maximise(likelihood_of(reader, sample, path, population), nodes)
-    return TotalScoreFit.of(reader, sample, population, maximum, nodes)
+    maximum = maximise(
+        likelihood_of(reader, sample, path, population.joint() if nodes else population.nested(), nodes)
+    )
+    return TotalScoreFit.of(reader, sample, population, maximum)
 
 
 def _score_range(model: str, link: Link | None, given: tuple[int, int] | None) -> tuple[int, int] | None:

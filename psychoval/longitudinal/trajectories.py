@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from psychoval.errors import ModelError, PlanError
 from psychoval.longitudinal.formulas import Encoding, require_estimable
-from psychoval.results import Floats, Ints
+from psychoval.results import Bools, Floats, Ints
 
 Function = Callable[[Mapping[str, Any], Mapping[str, Any]], ArrayLike]
 
@@ -23,8 +23,11 @@ class Trajectory(Protocol):
     @property
     def names(self) -> list[str]: ...
 
-    @property
-    def linear(self) -> bool: ...
+    def additive(self, parameter: int) -> bool:
+        """Whether psi is linear in it and the other additive ones together."""
+
+    def bears_on(self, parameter: int, columns: Floats) -> Bools:
+        """By patient: false where the parameter is known not to matter."""
 
     def columns(self, frame: pd.DataFrame, patient: Ints) -> Floats:
         """(columns, rows), from rows in the order of patient and time."""
@@ -80,9 +83,14 @@ class FormulaTrajectory:
             raise PlanError(f"Rename the column '{min(taken)}': the drug effect has that name.")
         return self.encoding.names + effects
 
-    @property
-    def linear(self) -> bool:
-        return self.slowing is None
+    def additive(self, parameter: int) -> bool:
+        return parameter < self._additive
+
+    def bears_on(self, parameter: int, columns: Floats) -> Bools:
+        if self.additive(parameter):
+            return np.asarray(columns[parameter].any(axis=0))
+        removed = columns[self._additive :].reshape(-1, len(self._slopes), *columns.shape[1:])
+        return np.asarray(removed[parameter - self._additive].any(axis=(0, 1)))
 
     @cached_property
     def _additive(self) -> int:
@@ -139,11 +147,16 @@ class FunctionTrajectory:
     guesses: Mapping[str, float]
     variables: tuple[str, ...]
     levels: Mapping[str, Any]
-    linear = False
 
     @property
     def names(self) -> list[str]:
         return list(self.guesses)
+
+    def additive(self, parameter: int) -> bool:
+        return False
+
+    def bears_on(self, parameter: int, columns: Floats) -> Bools:
+        return np.ones(columns.shape[-1], bool)
 
     def columns(self, frame: pd.DataFrame, patient: Ints) -> Floats:
         parts = [frame[name].cat.codes if name in self.levels else frame[name] for name in self.variables]
