@@ -14,10 +14,9 @@ from psychoval.jobs.output import Destination
 from psychoval.report.simulation import simulation_report
 from psychoval.study.record import make_record
 from psychoval.trials.plan import MOST_REPLICATES, SimulationPlan
-from psychoval.trials.study import SimulationStudy, run_study
+from psychoval.trials.study import SimulationStudy, run_study, stand_in_study
 
 SAVED = ".replicates"
-SHELL_REPLICATES = 3
 
 
 def simulate(
@@ -37,6 +36,8 @@ def simulate(
     With `out`, the report is written there, and an interrupted run resumes. Trials run on `jobs` local
     processes (by default, every core), or on the Dask cluster whose `scheduler` is at that address.
     """
+    if shells and out is None:
+        raise PlanError("Shells are a report with no results: give out= a folder for it.")
     destination = None if out is None else Destination(Path(out), formats, shells)
     file = plan if isinstance(plan, str | PathLike) else None
     settings = (
@@ -54,10 +55,7 @@ def simulate(
     # Made first, so that it describes the files as they were read.
     record = make_record("simulate", file, {"bank": source}, options, {"trials": settings.seed})
     if shells:
-        study = run_study(
-            chosen, settings.model_copy(update={"replicates": SHELL_REPLICATES}), None, jobs, scheduler
-        )
-        study = replace(study, plan=settings)
+        study = stand_in_study(chosen, settings)
     else:
         study = run_study(chosen, settings, None if out is None else Path(out, SAVED), jobs, scheduler)
     if destination:

@@ -162,7 +162,10 @@ def _information(link: LinkSummary) -> list[Block]:
     finding = f"The items' information peaks at \u03c8 = {number(best['psi'], 1)}."
     if link.share_lost is not None:
         finding += f" Over a standard normal \u03c8, their sum loses {percent(link.share_lost)} of it."
-    s_cv = f"S-CV has a constant SD, here {number(link.residual_sd)}; its height depends on that choice."
+    finding += f" S-CV is drawn with an SD of {number(link.residual_sd)}."
+    s_cv = (
+        "S-CV has a constant SD, the link's over a standard normal \u03c8; its height depends on that choice."
+    )
     areas = "Grey: the part of each item, or of each set with a specific factor. The largest are named."
     columns = [
         Column("psi", "\u03c8", 1),

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,14 @@ TEST = ("estimate", "se", "ci_low", "ci_high", "p_value")
 PARAMETER = ("estimate", "se", "ci_low", "ci_high")
 PREDICTED_COPIES = 50
 # What one unlucky trial can cause. A PlanError would recur in every trial, so it stops the study.
-FAILURES = (ModelError, DataError, NotEvaluableError, np.linalg.LinAlgError, FloatingPointError)
+FAILURES = (ModelError, DataError, NotEvaluableError, ValueError, ArithmeticError)
 
 Outcome = dict[str, Any]
+
+
+class Scale(NamedTuple):
+    link: Link | None
+    score_range: tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +37,12 @@ class Request:
 
 
 def analyse(
-    analysis: TrialAnalysis, scenario: Scenario, link: Link, trial: pd.DataFrame, request: Request
+    analysis: TrialAnalysis, scenario: Scenario, scale: Scale, trial: pd.DataFrame, request: Request
 ) -> Outcome:
     """`failure` says why a fit failed. `seconds` is the CPU time of the fit and its test."""
     start = time.process_time()
     try:
-        fit, test = _fit_and_test(analysis, scenario, link, trial)
+        fit, test = _fit_and_test(analysis, scenario, scale, trial)
         outcome: Outcome = {"seconds": time.process_time() - start, **{key: float(test[key]) for key in TEST}}
         if not np.isfinite([test[key] for key in TEST]).all():
             raise ModelError("The difference has no standard error.")
@@ -49,7 +54,7 @@ def analyse(
 
 
 def _fit_and_test(
-    analysis: TrialAnalysis, scenario: Scenario, link: Link, trial: pd.DataFrame
+    analysis: TrialAnalysis, scenario: Scenario, scale: Scale, trial: pd.DataFrame
 ) -> tuple[Any, Any]:
     design = scenario.design
     reference, end = next(iter(design.arms)), float(design.elapsed[-1])
@@ -61,7 +66,7 @@ def _fit_and_test(
     if analysis.model == "t-test":
         return None, _t_test(trial[trial["time"] == end], reference, scenario.arm)
     roles = Roles("subject", "score", "time", "time", "arm", {"arm": reference})
-    fit = analysis.for_design(design).fit(trial, roles, link)
+    fit = analysis.for_design(design).fit(trial, roles, *scale)
     if not fit.converged:
         raise ModelError(fit.notes[0])
     change: dict[str, Any] = {"since": 0.0} if analysis.baseline == "response" else {}

@@ -1,11 +1,12 @@
 """The design of a simulated trial, and the course of the latent variable, psi, in its patients."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from psychoval.data.levels import label
+from psychoval.data.levels import fold, label
 from psychoval.data.plans import PlanModel
 from psychoval.results import Floats
 
@@ -69,6 +70,14 @@ class Design(PlanModel):
     specific_stability: float = Field(0.0, ge=0, le=1)
     """With several factors: the correlation between visits of what psi leaves unexplained in them."""
     dropout: Dropout | None = None
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _unit_variance(cls, given: Any) -> Any:
+        """Giving only the mean must not make all patients alike."""
+        if isinstance(given, Mapping) and "variance" not in map(fold, given):
+            return {**given, "variance": 1}
+        return given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

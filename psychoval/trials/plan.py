@@ -182,6 +182,10 @@ class SimulationPlan(Plan):
         return self
 
     @property
+    def needs_link(self) -> bool:
+        return any(model.model not in ("S-CV", "S-BI", "MMRM", "t-test") for model in self.models)
+
+    @property
     def null_replicates(self) -> int:
         return math.ceil(round(self.null_share * self.replicates, 6))
 

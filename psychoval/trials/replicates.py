@@ -12,10 +12,10 @@ import pandas as pd
 from psychoval import __version__
 from psychoval.errors import PlanError
 from psychoval.irt.bank import Bank
-from psychoval.link.curves import Link, build_link
+from psychoval.link.curves import build_link
 from psychoval.numerics.parallel import replicate_rng
 from psychoval.results import plain
-from psychoval.trials.analyses import Request, analyse, spread_by_visit
+from psychoval.trials.analyses import Request, Scale, analyse, spread_by_visit
 from psychoval.trials.design import Arm, Design
 from psychoval.trials.plan import SimulationPlan
 from psychoval.trials.simulation import Simulator
@@ -78,7 +78,7 @@ class Replicator:
         return {
             "dropout": float(1 - completers / trial["subject"].nunique()),
             "observed": spread_by_visit(trial) if example else [],
-            "fits": [analyse(model, scenario, workbench.link, trial, request) for model in self.plan.models],
+            "fits": [analyse(model, scenario, workbench.scale, trial, request) for model in self.plan.models],
         }
 
 
@@ -87,7 +87,7 @@ class _Workbench:
 
     def __init__(self, bank: Bank, plan: SimulationPlan) -> None:
         self.plan = plan
-        self.link: Link = build_link(bank)
+        self.scale = Scale(build_link(bank) if plan.needs_link else None, bank.score_range)
         self.simulators = {}
         for position, scenario in enumerate(plan.scenarios):
             design = scenario.design

@@ -1,6 +1,6 @@
 """Running a simulation study: sizing its scenarios, and simulating the trials not yet saved."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,11 @@ from psychoval.trials.plan import SimulationPlan
 from psychoval.trials.replicates import NO_EFFECT, OTHER_SIZE, PLANNED, Key, Replicator, sizes_at
 from psychoval.trials.sample_size import true_effect
 from psychoval.trials.simulation import Simulator
+from psychoval.trials.stand_in import stand_in_trial
 from psychoval.trials.store import ReplicateStore
 
 MOST_FITS = 500_000
+STAND_IN_REPLICATES = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,7 +46,8 @@ class SimulationStudy(Result):
         return f"Simulation study: {len(self.scenarios)} scenarios, {len(self.fits):,} fits"
 
     def summary(self) -> pd.DataFrame:
-        return self.overview.set_index("model")
+        columns = ["fits", "failed", "bias", "sd", "coverage", "power", "type_1_error", "n_needed"]
+        return self.overview.set_index("model")[columns]
 
     def plot(self) -> Any:
         """Power curves."""
@@ -63,7 +66,8 @@ def run_study(
     scheduler: str | None = None,
 ) -> SimulationStudy:
     """With a `folder`, each trial is saved there as it finishes, and those found there are not run again."""
-    require_one_latent_variable(bank)
+    if plan.needs_link:
+        require_one_latent_variable(bank)
     replicator = Replicator(bank, plan)
     store = None if folder is None else ReplicateStore.open(folder, replicator.digests)
     announce("Sizing the scenarios")
@@ -80,6 +84,13 @@ def run_study(
                 store.save(key, trial)
     announce("Summarising")
     return _summarised(bank, plan, scenarios, dict(sorted(trials.items())))
+
+
+def stand_in_study(bank: Bank, plan: SimulationPlan) -> SimulationStudy:
+    """For shells: nothing is fitted."""
+    few, scenarios = plan.model_copy(update={"replicates": STAND_IN_REPLICATES}), _sized(bank, plan)
+    trials = {key: stand_in_trial(plan, key) for key in sorted(_keys(few, scenarios["n"].tolist()))}
+    return replace(_summarised(bank, few, scenarios, trials), plan=plan, cautions=())
 
 
 def _sized(bank: Bank, plan: SimulationPlan) -> pd.DataFrame:

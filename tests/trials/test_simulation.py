@@ -31,12 +31,14 @@ def test_psi_follows_the_design(bank):
 
 
 def test_a_drug_effect_is_log_normal_about_its_mean(bank):
-    psi = trial(bank, arms={"active": {"offset": 0.4}}, baseline={}, effect_variance=0.3)["psi"].to_numpy()
+    psi = trial(bank, arms={"active": {"offset": 0.4}}, baseline={"variance": 0}, effect_variance=0.3)[
+        "psi"
+    ].to_numpy()
     assert_allclose([np.log(-psi[1::4]).var(), psi[1::4].mean()], [0.3, -0.4], rtol=0.03)
 
 
 def test_totals_follow_the_link_and_are_the_sum_of_the_answers(bank):
-    frame, link = trial(bank, visits=[0], baseline={"mean": 0.7}), pv.build_link(bank)
+    frame, link = trial(bank, visits=[0], baseline={"mean": 0.7, "variance": 0}), pv.build_link(bank)
     assert (frame[bank.names].sum(axis=1) == frame["score"]).all()
     assert_allclose(np.bincount(frame["score"], minlength=41) / len(frame), link.pmf(0.7), atol=0.008)
 
@@ -86,3 +88,7 @@ def test_dropout_meets_its_rate_and_is_final(bank, more):
 def test_a_bad_design_is_refused(bank, keys, message):
     with pytest.raises(pv.PlanError, match=message):
         trial(bank, **keys)
+
+
+def test_a_baseline_given_by_its_mean_still_varies():
+    assert pv.Design(visits=[0], baseline={"mean": 2}).baseline.variance == 1

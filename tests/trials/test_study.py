@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -186,3 +187,11 @@ def test_a_model_that_always_fails_still_gets_its_report(bank, tmp_path):
     found = pv.simulate(plan, bank, tmp_path, jobs=1)
     assert found.cautions[0].startswith("Twice failed in 4 of 4 trials")
     assert "Twice failed in 4 of 4 trials" in (tmp_path / "report.html").read_text()
+
+
+def test_correlated_factors_serve_the_models_that_need_no_link(bank):
+    items = tuple(replace(item, slopes=(k % 2, 1 - k % 2)) for k, item in enumerate(bank.items))
+    two = pv.Bank(items, ("left", "right"), "correlated", ((1, 0.6), (0.6, 1)))
+    assert study(two, {"n": 20}, models=["S-BI", "MMRM"], replicates=2).failures.empty
+    with pytest.raises(pv.BankError, match="Take one subscale"):
+        study(two, models="I-BI")
