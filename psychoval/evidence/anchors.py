@@ -8,7 +8,7 @@ from psychoval.errors import DataError, PlanError, listing
 
 MOST_LEVELS = 21
 SIDES = ("improvement", "worsening")
-_USUAL_MISSING_CODES = {-999, -99, -9, 9, 77, 88, 98, 99, 888, 998, 999, 9999}
+_USUAL_MISSING_CODES: set[float] = {-999, -99, -9, 9, 77, 88, 98, 99, 888, 998, 999, 9999}
 
 
 def sign_of(higher_is: str | None) -> int:
@@ -66,8 +66,8 @@ class AnchorLevels:
             )
         codes = [
             level
-            for level in sorted(_USUAL_MISSING_CODES.intersection(levels) - declared)
-            if not {level - 1, level + 1}.intersection(levels)
+            for level in levels
+            if level in _USUAL_MISSING_CODES - declared and not {level - 1, level + 1}.intersection(levels)
         ]
         for side in SIDES:
             if given := self.of(side):

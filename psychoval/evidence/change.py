@@ -100,10 +100,10 @@ def meaningful_change(
         raise PlanError(f"A reliability lies between 0 and 1, unlike {reliability}.")
     given = aligned(change, anchor, *([] if baseline is None else [baseline]))
     changes, ratings, *before = map(numbers, given, ("The change", "The anchor", "The baseline score"))
-    declared = (
+    same, better, worse = (
         tuple(numbers(np.ravel(part), "A level").tolist()) for part in (no_change, improved, worsened)
     )
-    levels = AnchorLevels(anchor_higher_is, *declared, names=names or {})  # type: ignore[misc]
+    levels = AnchorLevels(anchor_higher_is, same, better, worse, names or {})
     return estimate_change(
         changes,
         ratings,
@@ -234,7 +234,9 @@ def _side(
 
     for row in rows:
         if np.isfinite(row["estimate"]):
-            backwards = f"it is no {side} in the score" if direction * tied(row["estimate"]) <= 0 else ""
+            backwards = (
+                f"these patients' scores show no {side}" if direction * tied(row["estimate"]) <= 0 else ""
+            )
             row["reason"] = doubt or backwards or row["reason"]
         row.update(side=side, in_range=not row["reason"])
     usable = [row["estimate"] for row in rows if row["in_range"]]

@@ -27,11 +27,10 @@ class ItemCovariance:
 
     def variance_of(self, gradient: Floats) -> float:
         """The sampling variance of a function of the matrix, from each row's influence on it."""
-        weights = gradient / self.counts
+        weights, expected = gradient / (self.counts - 1), gradient * self.matrix / self.counts
         total = 0.0
         for centred, seen in _blocks(self.scores, self.means):
             observed = np.einsum("ij,ij->i", centred @ weights, centred)
-            expected = weights * self.matrix
             offset = np.einsum("ij,ij->i", seen @ expected, seen) if self.pairwise else expected.sum()
             total += np.square(observed - offset).sum()
         return float(total)

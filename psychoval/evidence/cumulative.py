@@ -9,7 +9,7 @@ from psychoval.evidence.inputs import tied
 from psychoval.evidence.intervals import clopper_pearson, newcombe
 from psychoval.evidence.thresholds import Tally
 
-MOST_STEPS = 200
+MOST_STEPS = 150
 ECDF_COLUMNS = ["group", "n", "change", "share", "ci_low", "ci_high"]
 _GAP_COLUMNS = ["difference", "difference_low", "difference_high"]
 SHARE_COLUMNS = ["group", "threshold", "n", "count", "share", "ci_low", "ci_high", *_GAP_COLUMNS]
@@ -36,8 +36,8 @@ def densities(tally: Tally, groups: Sequence[str]) -> pd.DataFrame:
     values, totals = coarse.values, coarse.counts.sum(axis=0)
     order = np.argsort(totals, kind="stable")[::-1]
     common = np.sort(values[order[np.cumsum(totals[order]) - totals[order] < 0.9 * totals.sum()]])
-    least = 0.7 * np.median(np.diff(common)) if len(common) > 1 else max(np.ptp(values) / 20, 0.5)
-    reach = max(np.ptp(values) / 10, 3 * least)
+    least = 0.7 * float(np.median(np.diff(common))) if len(common) > 1 else 0.5
+    reach = max(float(np.ptp(values)) / 10, 3 * least)
     grid = np.linspace(values[0] - reach, values[-1] + reach, _DENSITY_POINTS)
     curves = {}
     for group, counts in zip(groups, coarse.counts, strict=True):

@@ -149,7 +149,10 @@ def _finished(figure: "Figure", axes: list["Axes"], groups: list[str], x: str, y
         panel.set_ylabel(y)
     lines = [Line2D([], [], **series(k)) for k in range(len(groups))]
     labels = [fill(group, 26) for group in groups]
-    columns = 4 if max(map(len, groups), default=0) <= 20 else 3
+    rows = -(-len(groups) // (4 if max(map(len, groups)) <= 20 else 3))
+    columns = -(-len(groups) // rows)
+    across = sorted(range(len(groups)), key=lambda k: k % columns)  # a legend is filled column by column
+    lines, labels = [lines[k] for k in across], [labels[k] for k in across]
     figure.legend(lines, labels, loc="outside lower center", ncols=columns, handlelength=3)
     return figure
 
@@ -165,7 +168,9 @@ def threshold_forest(tables: Mapping[str, pd.DataFrame], change: str) -> "Figure
             places = np.array([methods.index(method) for method in own["method"]]) + 0.24 * k - 0.12
             inside = [COLOURS[k] if used else "white" for used in own["in_range"]]
             panel.hlines(places, own["ci_low"], own["ci_high"], color=COLOURS[k], linewidth=1)
-            panel.scatter(own["estimate"], places, 20, inside or None, MARKERS[k], ec=COLOURS[k], zorder=3)
+            panel.scatter(
+                own["estimate"], places, 20, inside or None, marker=MARKERS[k], ec=COLOURS[k], zorder=3
+            )
         panel.axvline(0, **_GUIDE)
     axes[0].set_yticks(range(len(methods)), methods)
     axes[0].set_ylim(len(methods) - 0.4, -0.6)

@@ -158,8 +158,9 @@ def _youden(values: Floats, others: Floats, changed: Floats) -> Floats:
     ]
     index = below[0] - below[1]
     best = index.max(axis=1, keepdims=True)
-    cuts = ((values[:-1] + values[1:]) / 2)[::-1]
-    return np.where(best[:, 0] > 1e-12, cuts[(index >= best - 1e-12)[:, ::-1].argmax(axis=1)], np.nan)
+    above = values[::-1][(index >= best - 1e-12)[:, ::-1].argmax(axis=1)]
+    beneath = np.where((others + changed > 0) & (values < above[:, None]), values, -np.inf).max(axis=1)
+    return np.where(best[:, 0] > 1e-12, (above + beneath) / 2, np.nan)
 
 
 def _logistic(x: Floats, successes: Floats, trials: Floats) -> Floats:

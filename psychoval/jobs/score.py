@@ -54,7 +54,7 @@ def score_file(
         [find_column(table, name, data_file) for name in keep] or [c for c in table if c not in items]
     ]
     # Whole numbers with blanks among them are read as floats, and would be written as 3.0.
-    kept = kept.convert_dtypes(convert_string=False, convert_boolean=False)
+    kept = kept.convert_dtypes()
     return pd.concat([kept.rename(columns={name: f"{name} (input)" for name in scores}), scores], axis=1)
 
 

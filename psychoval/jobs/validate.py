@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from psychoval.jobs.output import Destination
 from psychoval.report.document import Block, Section, Table
 from psychoval.report.validation import validation_report
 from psychoval.report.validation.summary import criteria_table
-from psychoval.results import Result, plain
+from psychoval.results import Result
 from psychoval.study.record import make_record
 from psychoval.study.validation import Validation, load_study, run_validation
 from psychoval.study.validation.stand_in import stand_in_study
@@ -27,9 +27,14 @@ PATIENT_SCORES = "patient_scores.csv"
 @dataclass(frozen=True, repr=False, eq=False)
 class Validated(Result):
     criteria: pd.DataFrame  # for every population and score; the primary ones first
-    tables: dict[str, pd.DataFrame] = field(repr=False)  # the report's, unrounded, by name
+    blocks: list[Block] = field(repr=False)  # the report's paragraphs, tables and figures
     results: Validation = field(repr=False)
     folder: Path | None
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The report's tables, unrounded, by name."""
+        return {block.name: block.frame for block in self.blocks if isinstance(block, Table)}
 
     def heading(self) -> str:
         return f"Validation: {self.results.scores[0].label} score; {self.results.evidence[0].population}"
@@ -94,9 +99,10 @@ def run(
             files["bank.json"] = bank_json(calibration.fit)
         if patient_scores:
             files[PATIENT_SCORES] = validation.patient_scores()
-        destination.write(document, {"criteria": criteria} | plain(validation), record, files)
-    tables = {table.name: table.frame for table in _tables(document.sections)}
-    return Validated(criteria, tables, validation, destination.folder if destination else None)
+        results = {part.name: getattr(validation, part.name) for part in fields(validation) if part.repr}
+        destination.write(document, {"criteria": criteria} | results, record, files)
+    blocks = list(_flattened(document.sections))
+    return Validated(criteria, blocks, validation, destination.folder if destination else None)
 
 
 def rerun(plan: Path | None, inputs: dict[str, Path], options: dict[str, Any], out: Path) -> None:
@@ -104,9 +110,6 @@ def rerun(plan: Path | None, inputs: dict[str, Path], options: dict[str, Any], o
     validate(plan, inputs, out, **options)
 
 
-def _tables(blocks: Sequence[Block]) -> Iterator[Table]:
+def _flattened(blocks: Sequence[Block]) -> Iterator[Block]:
     for block in blocks:
-        if isinstance(block, Section):
-            yield from _tables(block.blocks)
-        elif isinstance(block, Table):
-            yield block
+        yield from _flattened(block.blocks) if isinstance(block, Section) else [block]

@@ -9,20 +9,20 @@ from psychoval.irt.bank import Bank, Item
 from psychoval.trials.design import Arm, Design, Dropout, Varying
 from psychoval.trials.simulation import simulate_trial
 
-SEED = 1
+SEED = 3
 # By domain, each item's general slope, specific slope and intercept.
 PARAMETERS = {
     "Activity": [
-        (1.9, 1.1, 0.2),
-        (2.2, 1.3, -0.6),
-        (1.6, 1.0, 0.9),
-        (2.0, 1.2, -1.2),
-        (1.7, 1.1, 0.5),
-        (1.5, 0.9, -0.9),
+        (2.0, 1.05, 0.2),
+        (2.3, 1.25, -0.6),
+        (1.7, 0.95, 0.9),
+        (2.1, 1.15, -1.2),
+        (1.8, 1.05, 0.5),
+        (1.6, 0.85, -0.9),
     ],
-    "Sleep": [(1.6, 1.5, 0.8), (1.8, 1.4, -0.2), (1.5, 1.3, 1.2), (1.7, 1.4, -0.8)],
-    "Mood": [(1.8, 1.4, 0.1), (1.6, 1.5, -0.9), (1.9, 1.3, 0.7), (1.5, 1.3, -0.4)],
-    "Energy": [(1.9, 1.3, 1.3), (1.7, 1.4, 0.4), (1.6, 1.3, -0.3), (1.8, 1.4, 1.0)],
+    "Sleep": [(1.7, 1.45, 0.8), (1.9, 1.35, -0.2), (1.6, 1.25, 1.2), (1.8, 1.35, -0.8)],
+    "Mood": [(1.9, 1.35, 0.1), (1.7, 1.45, -0.9), (2.0, 1.25, 0.7), (1.6, 1.25, -0.4)],
+    "Energy": [(2.0, 1.25, 1.3), (1.8, 1.35, 0.4), (1.7, 1.25, -0.3), (1.9, 1.35, 1.0)],
 }
 DIF = {"q07": 0.9, "q16": 2.2}  # added to the intercept in early disease
 PATIENTS = {"Established": {"Placebo": 108, "Active": 107}, "Early": {"Placebo": 55, "Active": 55}}

@@ -56,6 +56,7 @@ treatment: {column: arm, reference: Placebo}
 
 irt:
   max_factors: 4
+  prior: 3                        # weak; 110 patients alone don't pin down a bifactor item's slopes
   dif: [stage]
   sensitivity_visits: [Week 12]
 

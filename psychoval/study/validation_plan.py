@@ -159,8 +159,10 @@ class Criteria(PlanModel):
 
 def _switched(value: Any) -> Any:
     """true stands for the defaults and false for no analysis."""
-    switches = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None, "none": {}}
-    return switches.get(fold(value), value) if isinstance(value, bool | str | None) else value
+    word = fold(value) if isinstance(value, bool | str) else ""
+    if value is None or word in ("true", "yes", "on"):
+        return {}
+    return None if word in ("false", "no", "off", "none") else value
 
 
 class ValidationPlan(Plan):
@@ -171,7 +173,7 @@ class ValidationPlan(Plan):
     data: DataPlan = DataPlan()
     instrument: Instrument
     baseline: str | None = None
-    """By default the visit called Baseline, or else the first after screening. Every later visit is a follow-up."""
+    """By default the visit called Baseline, or else the first after screening. Later ones are follow-ups."""
     scores: Many[str] = ()
     """From total, domains, a domain's name, and each of these after weighted_. The first is primary."""
     populations: dict[str, dict[str, Many[Level]]] = Field({}, max_length=20)

@@ -21,9 +21,11 @@ def appendix(validation: Validation, record: Record) -> Section:
 def _methods(validation: Validation) -> list[str]:
     plan, instrument = validation.plan, validation.plan.instrument
     methods = [
-        f"The visits, in the order used: {', '.join(validation.visits)}. The baseline is {validation.baseline}.",
+        f"The visits, in the order used: {', '.join(validation.visits)}. The baseline is "
+        f"{validation.baseline}.",
         *(
-            f"The score {score.label} has {len(score.items)} items ({listing(score.items, 40)}). It is {score.rule}."
+            f"The score {score.label} has {len(score.items)} items ({listing(score.items, 40)}). It is "
+            f"{score.rule}."
             for score in validation.scores
         ),
     ]
@@ -43,21 +45,21 @@ def _methods(validation: Validation) -> list[str]:
             f"The population {name} holds the patients whose {said}, at baseline or when first recorded."
         )
     methods.append(
-        "Every analysis uses observed cases. Intervals are 95% and two-sided, unless an exhibit says otherwise. An "
-        f"analysis or group with fewer than {plan.criteria.fewest_patients} patients is not evaluable. Each exhibit's "
-        "footnotes give its method and criterion."
+        "Every analysis uses observed cases. Intervals are 95% and two-sided, unless an exhibit says "
+        f"otherwise. An analysis or group with fewer than {plan.criteria.fewest_patients} patients is not "
+        "evaluable. Each exhibit's footnotes give its method and criterion."
     )
     if plan.anchors:
         methods.append(
-            f"The thresholds' intervals are percentiles of {count(plan.bootstrap)} bootstrap resamples (seed {plan.seed}): "
-            "within the anchor's level for the median and the mean, and of all patients for the other methods. "
-            f"Where a change has over {MOST_VALUES} distinct values, the resamples (but not the estimates, nor the "
-            "median's resamples) use that many classes of equal size. An interval is left out if over a tenth of the "
-            "resamples have no estimate."
+            f"The thresholds' intervals are percentiles of {count(plan.bootstrap)} bootstrap resamples "
+            f"(seed {plan.seed}): within the anchor's level for the median and the mean, and of all "
+            f"patients for the other methods. Where a change has over {MOST_VALUES} distinct values, the "
+            "resamples (but not the estimates, nor the median's resamples) use that many classes of equal "
+            "size. An interval is left out if over a tenth of the resamples have no estimate."
         )
         methods.append(
-            "With logit P(changed) = C + B \u00d7 change and L the log odds of having changed, the predictive threshold is "
-            "(L \u2212 C) / B. The adjusted one subtracts (0.090 + 0.103 r) \u00d7 SD(change) \u00d7 L, where r is the point-biserial "
-            "correlation."
+            "With logit P(changed) = C + B × change and L the log odds of having changed, the predictive "
+            "threshold is (L − C) / B. The adjusted one subtracts (0.090 + 0.103 r) × SD(change) × L, "
+            "where r is the point-biserial correlation."
         )
     return methods

@@ -40,8 +40,9 @@ def imbalance(change: ChangeEvidence, score: Score) -> str:
         return ""
     row = far.loc[(far["share"] - 0.5).abs().idxmax()]
     return (
-        f"{percent(row['share'], 0)} of the patients improved ({row['anchor']}, {row['visit']}). With a share so "
-        "far from one half, the ROC and predictive thresholds are unreliable, and stay out of the recommended range."
+        f"{percent(row['share'], 0)} of the patients improved ({row['anchor']}, {row['visit']}). With a "
+        "share so far from one half, the ROC and predictive thresholds are unreliable, and stay out of the "
+        "recommended range."
     )
 
 
@@ -95,10 +96,10 @@ def _ranges(scope: Scope, change: ChangeEvidence) -> Table:
         Column("range_high", "To"),
     ]
     footnotes = [
-        "The range spans the anchor-based estimates, over anchors and visits, that pass every check: an adequate "
-        f"anchor, groups of {scope.criteria.fewest_patients} or more, a change in the right direction and, for the "
-        f"ROC and predictive methods, {percent(BALANCED[0], 0)} to {percent(BALANCED[1], 0)} of patients changed. "
-        "It is not a confidence interval.",
+        "The range spans the anchor-based estimates, over anchors and visits, that pass every check: an "
+        f"adequate anchor, groups of {scope.criteria.fewest_patients} or more, a change in the right "
+        f"direction and, for the ROC and predictive methods, {percent(BALANCED[0], 0)} to "
+        f"{percent(BALANCED[1], 0)} of patients changed. It is not a confidence interval.",
         SIGNS,
     ]
     visits = change.anchors["visit"]
@@ -131,10 +132,13 @@ def _anchors(scope: Scope, change: ChangeEvidence) -> Table:
         "size",
     )
     if (present_state := rows[rows["with_follow_up"].abs() > rows["estimate"].abs()]).size:
-        finding += f" {present_state['anchor'].iloc[0]} follows the score at follow-up more closely than its change, so it partly rates the present state."
+        finding += (
+            f" {present_state['anchor'].iloc[0]} follows the score at follow-up more closely than its "
+            "change, so it partly rates the present state."
+        )
     footnotes = [
         "Spearman's correlation. For a rating of severity, the anchor is its change from baseline.",
-        f"Criterion: |r| with the change \u2265 {number(scope.criteria.anchor)}, in the declared direction.",
+        f"Criterion: |r| with the change ≥ {number(scope.criteria.anchor)}, in the declared direction.",
     ]
     return scope.table(
         "anchors", "Adequacy of the anchors", change.anchors, columns, lead + finding, footnotes
@@ -159,10 +163,13 @@ def _levels(scope: Scope, change: ChangeEvidence) -> Table:
     finding = unevaluable(first)
     if len(large := first[first["reason"] == ""]):
         ends = (
-            f"{number(row.median)} at \u201c{row.group}\u201d"
+            f"{number(row.median)} at “{row.group}”"
             for row in large.iloc[sorted({0, len(large) - 1})].itertuples()
         )
-        finding = f"For {first['anchor'].iloc[0]} at {first['visit'].iloc[0]}, the median change is {' and '.join(ends)}."
+        finding = (
+            f"For {first['anchor'].iloc[0]} at {first['visit'].iloc[0]}, the median change is "
+            f"{' and '.join(ends)}."
+        )
     footnotes = [
         f"{SIGNS} Levels stand from the most improved on. Intervals are bootstrap percentiles.",
         *footnotes,
@@ -192,10 +199,13 @@ def _by_baseline(scope: Scope, change: ChangeEvidence) -> Table:
     said = ", ".join(
         f"{number(row.median)} in the {row.baseline.lower()} third" for row in level.itertuples()
     )
-    finding = f"At the commonest level of {first['anchor'].iloc[0]} (\u201c{level['group'].iloc[0]}\u201d, {first['visit'].iloc[0]}), the median change is {said}."
+    finding = (
+        f"At the commonest level of {first['anchor'].iloc[0]} (“{level['group'].iloc[0]}”, "
+        f"{first['visit'].iloc[0]}), the median change is {said}."
+    )
     footnote = (
-        "Median change (n), by thirds of the baseline score; ties stay together, with the milder third. Part of any "
-        "gradient is regression to the mean, and the room that the scale leaves."
+        "Median change (n), by thirds of the baseline score; ties stay together, with the milder third. "
+        "Part of any gradient is regression to the mean, and the room that the scale leaves."
     )
     columns = [ANCHOR, VISIT, LEVEL, *(Column(third, f"{third} third") for third in thirds)]
     title = "Change by level of the anchor and baseline severity"
@@ -225,7 +235,10 @@ def _thresholds(scope: Scope, change: ChangeEvidence, side: str) -> Table:
     ]
     finding = unevaluable(rows)
     if not missing.all():
-        finding = f"The estimates are {span(rows['estimate'])}; {rows['in_range'].sum()} of {(~missing).sum()} enter the recommended range."
+        finding = (
+            f"The estimates are {span(rows['estimate'])}; {rows['in_range'].sum()} of {(~missing).sum()} "
+            "enter the recommended range."
+        )
         finding += f" The share of patients with {side} is {span(rows['share'], percent)}"
         finding += (
             f", and the area under the ROC curve {span(rows['auc'])}." if rows["auc"].notna().any() else "."
@@ -233,12 +246,13 @@ def _thresholds(scope: Scope, change: ChangeEvidence, side: str) -> Table:
     groups = rows.fillna({"group": "none"}).groupby(["anchor", "method"], sort=False)["group"].first()
     footnotes = [
         *(
-            f"{anchor}: the median and the mean are those of \u201c{groups[anchor, 'median']}\u201d. The other methods "
-            f"set \u201c{groups[anchor, 'roc'] or 'none'}\u201d against all other patients."
+            f"{anchor}: the median and the mean are those of “{groups[anchor, 'median']}”. The other methods "
+            f"set “{groups[anchor, 'roc'] or 'none'}” against all other patients."
             for anchor in rows["anchor"].unique()
         ),
-        "ROC: the cut with the largest Youden index. Predictive: the change at which the likelihood ratio from a "
-        "logistic model is 1. Adjusted: corrected for the share who changed. Intervals are bootstrap percentiles.",
+        "ROC: the cut with the largest Youden index. Predictive: the change at which the likelihood ratio "
+        "from a logistic model is 1. Adjusted: corrected for the share who changed. Intervals are "
+        "bootstrap percentiles.",
         *footnotes,
     ]
     return scope.table(
@@ -266,12 +280,15 @@ def _shares(scope: Scope, change: ChangeEvidence) -> list[Block]:
         keys = first[["score", "anchor", "visit"]].iloc[0]
         thresholds = change.analyses[tuple(keys)].thresholds
         target = first[first["group"] == thresholds.loc[thresholds["side"] == side, "group"].iloc[0]].iloc[0]
-        finding = f"For {keys['anchor']} at {keys['visit']}, {percent(target['share'])} of \u201c{target['group']}\u201d meet the threshold of {number(target['threshold'])}"
+        finding = (
+            f"For {keys['anchor']} at {keys['visit']}, {percent(target['share'])} of “{target['group']}” "
+            f"meet the threshold of {number(target['threshold'])}"
+        )
         if pd.notna(target["difference"]):
             finding += f", against {percent(target['share'] - target['difference'])} of those with no change"
         footnote = (
-            "The threshold is the anchor's median. A change equal to it meets it; values are compared unrounded. "
-            "Intervals: Clopper-Pearson for a share, Newcombe for a difference."
+            "The threshold is the anchor's median. A change equal to it meets it; values are compared "
+            "unrounded. Intervals: Clopper-Pearson for a share, Newcombe for a difference."
         )
         title = f"Patients who meet the threshold for {side}"
         tables.append(
@@ -300,13 +317,16 @@ def _support(scope: Scope, change: ChangeEvidence) -> Table:
     if pd.notna(row["sem"]):
         finding += f" The SEM is {number(row['sem'])}"
         if pd.notna(least):
-            finding += f"; the smallest recommended threshold for improvement is {'larger' if least > row['sem'] else 'no larger'}"
+            finding += (
+                "; the smallest recommended threshold for improvement is "
+                f"{'larger' if least > row['sem'] else 'no larger'}"
+            )
             finding += ", and beyond" if least > row["detectable_change"] else ", and below"
             finding += " the smallest detectable change"
         finding += "."
     footnotes = [
         "These values only support the anchor-based ones: they say nothing of what patients find meaningful.",
-        "The smallest detectable change is 1.96 \u00d7 \u221a2 \u00d7 the SEM from alpha, which a weighted score lacks. The "
+        "The smallest detectable change is 1.96 × √2 × the SEM from alpha, which a weighted score lacks. The "
         "SEM from retest is the median over the definitions of stable and the visits.",
     ]
     return scope.table(
@@ -337,10 +357,13 @@ def _regions(scope: Scope, change: ChangeEvidence) -> list[Block]:
         (anchor, visit), own = max(
             found.groupby(["anchor", "visit"], sort=False), key=lambda part: len(part[1])
         )
-        finding = f"At {visit}, the levels of {anchor} divide the score at {', '.join(map(number, own['boundary']))}."
+        finding = (
+            f"At {visit}, the levels of {anchor} divide the score at "
+            f"{', '.join(map(number, own['boundary']))}."
+        )
     footnote = (
-        "A boundary lies midway between two neighbouring levels' medians. There is none where a level has under "
-        f"{scope.criteria.fewest_patients}, or where the medians are out of order."
+        "A boundary lies midway between two neighbouring levels' medians. There is none where a level has "
+        f"under {scope.criteria.fewest_patients}, or where the medians are out of order."
     )
     title = "Score regions by level of severity"
     return [

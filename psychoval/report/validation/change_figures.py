@@ -2,8 +2,10 @@
 
 from functools import partial
 
+from psychoval.errors import listing
 from psychoval.evidence.figures import cumulative_curves, density_curves, threshold_forest
 from psychoval.report.document import Block
+from psychoval.report.numbers import number
 from psychoval.report.validation.scope import Scope, span
 from psychoval.study.validation.change import ChangeEvidence
 
@@ -24,17 +26,21 @@ def change_axis(scope: Scope) -> str:
 def change_figures(scope: Scope, change: ChangeEvidence) -> list[Block]:
     blocks: list[Block] = []
     for anchor in change.anchors["anchor"].unique():
-        steps, smooth, ordered = {}, {}, []
+        steps, smooth, ordered, peaks = {}, {}, {}, ""
         for (score, name, visit), analysis in change.analyses.items():
             drawn = analysis.levels[analysis.levels["n"] >= FEWEST_DRAWN]
             if (score, name) == (scope.score.name, anchor) and len(drawn):
                 medians = analysis.thresholds.query("method == 'median' and in_range")["estimate"]
                 steps[visit] = analysis.ecdf[analysis.ecdf["group"].isin(drawn["group"])], medians
                 smooth[visit] = analysis.densities[drawn["group"]], medians
-                ordered.append((scope.score.sign * drawn["median"]).is_monotonic_decreasing)
-        finding = (
-            f"The levels' median changes lie in the anchor's order at {sum(ordered)} of {len(ordered)} "
-            f"visit{'s' * (len(ordered) != 1)}."
+                ordered[visit] = (scope.score.sign * drawn["median"]).is_monotonic_decreasing
+                modes = smooth[visit][0].idxmax().iloc[sorted({0, len(drawn) - 1})]
+                said = " and ".join(f"near {number(mode, 1)} for “{level}”" for level, mode in modes.items())
+                peaks = f"At {visit} the density peaks {said}."
+        finding = " ".join(
+            f"At {listing(visits)} the levels' medians {words} the anchor's order."
+            for kept, words in ((True, "keep"), (False, "break"))
+            if (visits := [visit for visit, own in ordered.items() if own == kept])
         )
         marks = (
             f"Vertical lines: the median thresholds. Levels with under {FEWEST_DRAWN} patients are not drawn."
@@ -55,7 +61,7 @@ def change_figures(scope: Scope, change: ChangeEvidence) -> list[Block]:
             partial(density_curves, change=change_axis(scope), order=order),
             smooth,
             smooth,
-            finding,
+            peaks,
             ["Gaussian kernel estimates.", marks],
         )
     return blocks

@@ -62,14 +62,17 @@ def _responses(scope: Scope) -> Table:
         else "Every category is used at every visit."
     )
     footnotes = ["The share of each item's answers in each declared category, as given, before any reversal."]
-    if len(binary := items.endorsement):
+    if binary := len(items.endorsement):
         low, high = (percent(share, 0) for share in scope.criteria.endorsement)
         footnotes.append(
             f"Criterion: at baseline, {low} to {high} endorse a binary item (give its higher score)."
         )
         if items.endorsement["share"].notna().any():
             shares_seen = span(items.endorsement["share"], percent)
-            finding = f"At baseline {shares_seen} endorse the {binary} binary items. {tally(items.endorsement, lambda row: row.item)} {finding}"
+            finding = (
+                f"At baseline {shares_seen} endorse the {binary} binary items. "
+                f"{tally(items.endorsement, lambda row: row.item)} {finding}"
+            )
     return scope.table(
         "responses", "Responses by item and visit", frame, columns, finding, footnotes, printed
     )
@@ -93,7 +96,10 @@ def _polychorics(scope: Scope) -> list[Block]:
         ]
         whole = pd.concat([summary["minimum"], summary["maximum"]])
         finding = " ".join([f"Correlations between items run from {span(whole)}.", *notes[:3]])
-    method = "Two-step maximum likelihood; tetrachoric between binary items. n is that of the pair with the fewest."
+    method = (
+        "Two-step maximum likelihood; tetrachoric between binary items. n is that of the pair with the "
+        "fewest."
+    )
     blocks: list[Block] = [
         scope.table(
             "polychoric_summary", "Polychoric correlations by visit", summary, columns, finding, [method]
@@ -109,8 +115,10 @@ def _polychorics(scope: Scope) -> list[Block]:
     finding = f"The closest pair is {top['item']} and {top['other']} ({number(top['estimate'])})."
     if scope.primary:
         draw = partial(correlation_map, items.correlations[baseline])
+        own = pairs.loc[pairs["visit"] == baseline, "estimate"]
+        signs = f"Of the {len(own):,} correlations at baseline, {(own > 0).sum():,} are positive."
         blocks.append(
-            Figure("polychorics", "Polychoric correlations", draw, finding, scope.heading([baseline]))
+            Figure("polychorics", "Polychoric correlations", draw, signs, scope.heading([baseline]))
         )
     columns = [
         Column("item", "Item", "result"),
@@ -153,7 +161,7 @@ def _item_total(scope: Scope) -> Table:
     )
     footnotes = [
         "r is Pearson's correlation of the item with the sum of the score's other items, after reversal.",
-        f"Criterion: r \u2265 {number(scope.criteria.item_total)} at baseline. Alpha is at baseline too.",
+        f"Criterion: r ≥ {number(scope.criteria.item_total)} at baseline. Alpha is at baseline too.",
     ]
     title = "Corrected item-total correlations"
     return scope.table(

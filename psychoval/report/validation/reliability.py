@@ -33,9 +33,10 @@ def drift(retest: pd.DataFrame, score: Score) -> str:
     row = moved.loc[moved["shift"].abs().idxmax()]
     way = f" ({'better' if score.sign * row['shift'] > 0 else 'worse'})" if score.higher_is else ""
     return (
-        f"The \u201cstable\u201d patients ({row['stable']}) were not stable: by {row['visit']} they "
-        f"{'gained' if row['shift'] > 0 else 'lost'} {number(abs(row['shift']), 1 if abs(row['shift']) > 2 else 2)} points on average{way}. "
-        "The ICC counts that shift as disagreement, so it understates the score's reliability."
+        f"The “stable” patients ({row['stable']}) were not stable: by {row['visit']} they "
+        f"{'gained' if row['shift'] > 0 else 'lost'} "
+        f"{number(abs(row['shift']), 1 if abs(row['shift']) > 2 else 2)} points on average{way}. The ICC "
+        "counts that shift as disagreement, so it understates the score's reliability."
     )
 
 
@@ -58,10 +59,10 @@ def _consistency(scope: Scope) -> Table:
     )
     footnotes = [
         "Cronbach's alpha, with Feldt's interval. McDonald's omega, from a one-factor model of the item "
-        "covariances, with a robust interval. Both describe the observed sum. SEM = SD \u00d7 \u221a(1 \u2212 coefficient).",
+        "covariances, with a robust interval. Both describe the observed sum. SEM = SD × √(1 − coefficient).",
         "Patients who answered every item. Where those are under half, each pair of items uses all who "
         "answered both, and n is the pairs' harmonic mean.",
-        f"Criterion: \u2265 {number(scope.criteria.reliability)}.",
+        f"Criterion: ≥ {number(scope.criteria.reliability)}.",
     ]
     return scope.table(
         "internal_consistency", "Internal consistency", frame, columns, lead + finding, footnotes
@@ -80,7 +81,10 @@ def _retest(scope: Scope) -> list[Block]:
     visits = [*frame["since"], *frame["visit"]]
     keys = [Column("stable", "Stable by", "text"), VISIT, N]
     rows, lead = scope.lead_in(frame)
-    finding = f"{lead}{ranged(rows, 'The ICC is', lambda row: f'{row.stable} at {row.visit}')} {drift(frame, scope.score)}"
+    finding = (
+        f"{lead}{ranged(rows, 'The ICC is', lambda row: f'{row.stable} at {row.visit}')} "
+        f"{drift(frame, scope.score)}"
+    )
     if (frame["estimate"] < 0).any():
         finding += " A negative ICC means that scores differ more within patients than between them."
     iccs = scope.table(
@@ -97,7 +101,7 @@ def _retest(scope: Scope) -> list[Block]:
         [
             "Two-way random effects, absolute agreement, single measurement; against the baseline unless two "
             "visits are named. Over a long interval, or across treatment, this is long-term stability.",
-            f"Criterion: ICC \u2265 {number(scope.criteria.reliability)}.",
+            f"Criterion: ICC ≥ {number(scope.criteria.reliability)}.",
         ],
         printed,
         visits,
@@ -111,10 +115,13 @@ def _retest(scope: Scope) -> list[Block]:
     ]
     finding = unevaluable(rows)
     if rows["sem"].notna().any():
-        finding = f"The SEM is {span(rows['sem'])}, so a change of {span(rows['detectable_change'])} in one patient exceeds measurement error."
+        finding = (
+            f"The SEM is {span(rows['sem'])}, so a change of {span(rows['detectable_change'])} in one "
+            "patient exceeds measurement error."
+        )
     footnote = (
-        "The SEM is for agreement, so it includes any shift. The smallest detectable change is 1.96 \u00d7 \u221a2 \u00d7 SEM. "
-        "The limits of agreement are the mean change \u00b1 1.96 SD. ICC(3,1) ignores a shift."
+        "The SEM is for agreement, so it includes any shift. The smallest detectable change is 1.96 × √2 × "
+        "SEM. The limits of agreement are the mean change ± 1.96 SD. ICC(3,1) ignores a shift."
     )
     title = "Measurement error and limits of agreement"
     error = scope.table(
@@ -133,7 +140,8 @@ def _retest(scope: Scope) -> list[Block]:
         visits,
         f"About 95% of the differences lie within {width} points of the mean change.",
         [
-            "Solid line: the mean change. Dashed lines: the limits of agreement. Larger or darker marks hold more patients."
+            "Solid line: the mean change. Dashed lines: the limits of agreement. Larger or darker marks "
+            "hold more patients."
         ],
     )
     return [iccs, error, *plots]

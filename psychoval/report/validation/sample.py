@@ -23,7 +23,8 @@ def distribution_sections(validation: Validation) -> list[Section]:
 
 
 def _characteristics(validation: Validation) -> Table:
-    frame, cells = validation.characteristics, {}
+    frame = validation.characteristics
+    cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in frame.itertuples():
         texts = {row.level: f"{count(row.n)} ({percent(row.share)})"}
         if not row.level:
@@ -128,8 +129,8 @@ def _distributions(scope: Scope) -> Table:
             f"{span(rows['ceiling'], percent)} the highest. {tally(rows, lambda row: row.visit)}"
         )
     footnotes = [
-        f"Criterion: at most {percent(scope.criteria.floor_ceiling, 0)} at the floor (the lowest possible score) "
-        "and at the ceiling (the highest).",
+        f"Criterion: at most {percent(scope.criteria.floor_ceiling, 0)} at the floor (the lowest possible "
+        "score) and at the ceiling (the highest).",
         *(
             f"{score.label}: {score.rule}"
             + (

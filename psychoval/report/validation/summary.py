@@ -44,7 +44,11 @@ def summary_section(validation: Validation, criteria: pd.DataFrame) -> Section:
     scope = Scope(validation, validation.evidence[0])
     (_, primary), *others = criteria.groupby(["population", "score"], sort=False)
     counts = Counter(primary["status"])
-    finding = f"Of {len(primary)} criteria, {counts[MET]} met, {counts[NOT_MET]} not met and {counts[NOT_EVALUABLE]} not evaluable."
+    met, failed, skipped = (
+        f"{counts[status] or 'none'} {'are' if counts[status] > 1 else 'is'} {status}"
+        for status in (MET, NOT_MET, NOT_EVALUABLE)
+    )
+    finding = f"Of {len(primary)} criteria, {met}, {failed} and {skipped}."
     columns = [
         Column("property", "Property", "text"),
         Column("criterion", "Criterion", "text"),
@@ -56,7 +60,10 @@ def summary_section(validation: Validation, criteria: pd.DataFrame) -> Section:
         for result, reason in zip(primary["result"], primary["reason"], strict=True)
     )
     printed = primary.assign(result=(primary["result"] + list(stops) + primary["reason"]).str.strip())
-    footnote = "A criterion is met only if it is met at every visit where it is evaluable. Estimates are judged unrounded."
+    footnote = (
+        "A criterion is met only if it is met at every visit where it is evaluable. Estimates are judged "
+        "unrounded."
+    )
     heading = scope.heading(validation.visits, scope.score)
     blocks: list[Block] = [
         Table("criteria", "Summary of criteria", criteria, columns, finding, heading, [footnote], printed),
@@ -110,7 +117,9 @@ def _combined(
     for reason, own in list(skipped.groupby("reason", sort=False))[:MOST_LISTED]:
         where = "" if len(own) == len(rows) else f" {at} {listing(own[place], 6)}"
         notes.append(f"Not evaluable{where} ({reason}).")
-    status = NOT_MET if len(failed) else NOT_EVALUABLE if len(skipped) == len(rows) else MET
+    # A visit may be too small to judge, but a criterion for every item holds only if each was judged.
+    unjudged = len(skipped) == len(rows) if place == "visit" else len(skipped)
+    status = NOT_MET if len(failed) else NOT_EVALUABLE if unjudged else MET
     return Criterion(property, criterion, result, status, " ".join(notes))  # type: ignore[arg-type]
 
 
@@ -123,10 +132,10 @@ def _over_visits(
 ) -> Criterion:
     found = rows.dropna(subset=key)
     if len(found) > MOST_LISTED:
-        result = f"{span(found[key], percent if key == 'share' else number)} over {len(found)} visits"
+        result = f"{len(found)} visits: {span(found[key], percent if key == 'share' else number)}"
     else:
         result = "; ".join(
-            f"{show(row) if show else number(row.estimate)} at {row.visit}" for row in found.itertuples()
+            f"{row.visit}: {show(row) if show else number(row.estimate)}" for row in found.itertuples()
         )
     return _combined(property, criterion, rows, result)
 
@@ -142,15 +151,11 @@ def _items(scope: Scope, score: Score) -> list[Criterion]:
         )
     rows = scope.evidence.reliability.item_total
     rows = rows[(rows["score"] == score.unit.name) & (rows["visit"] == scope.validation.baseline)]
-    result = span(rows["item_total"]) if rows["item_total"].notna().any() else ""
-    bound = f"r \u2265 {number(rules.item_total)} at baseline"
+    result = f"r: {span(rows['item_total'])}" if rows["item_total"].notna().any() else ""
+    bound = f"r ≥ {number(rules.item_total)} at baseline"
     if copies := [" and ".join(pair) for pair in scope.validation.copies if set(pair) <= set(score.items)]:
         criteria.append(
             Criterion.judged("Distinct items", "No two with the same answers", listing(copies), False)
-        )
-        rows = rows.assign(
-            status=rows["status"].replace(MET, NOT_EVALUABLE),
-            reason=rows["reason"].where(rows["status"] == NOT_MET, "copied items inflate it"),
         )
     return [*criteria, _combined("Item-total correlation", bound, rows, result, "item")]
 
@@ -165,13 +170,13 @@ def _scores(scope: Scope, score: Score) -> list[Criterion]:
     criteria = [
         _over_visits(
             "Floor and ceiling",
-            f"Each \u2264 {percent(rules.floor_ceiling, 0)}",
+            f"Each ≤ {percent(rules.floor_ceiling, 0)}",
             ends.assign(share=ends[["floor", "ceiling"]].max(axis=1)),
             lambda row: f"{percent(row.floor)} and {percent(row.ceiling)}",
             "share",
         )
     ]
-    reliable = f"\u2265 {number(rules.reliability)}"
+    reliable = f"≥ {number(rules.reliability)}"
     for name, rows in groups(evidence.reliability.consistency, "coefficient", score.unit.name):
         of = " of the sum" if score.summed else ""
         criteria.append(
@@ -202,6 +207,6 @@ def _scores(scope: Scope, score: Score) -> list[Criterion]:
         criteria.append(_over_visits(f"Adequate anchor: {name}", f"With the change, {rule}", rows))
     for side, rows in groups(evidence.change.ranges, "side"):
         limits = rows[["range_low", "range_high"]].iloc[0]
-        result = f"{span(limits)} points" if limits.notna().all() else ""
+        result = f"Threshold: {span(limits)} points" if limits.notna().all() else ""
         criteria.append(_combined(f"Meaningful {side}", "An anchor gives a threshold", rows, result))
     return criteria

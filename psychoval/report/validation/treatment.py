@@ -35,18 +35,27 @@ def _blocks(scope: Scope) -> list[Block]:
         last = found[found["visit"] == found["visit"].iloc[-1]]
         shares = ", ".join(f"{percent(row.share)} on {row.group}" for row in last.itertuples())
         row = last.iloc[0]
-        finding = f"At {row['visit']} the threshold is {number(row['threshold'])} (from: {row['source']}), and it is met by {shares}."
+        finding = (
+            f"At {row['visit']} the threshold is {number(row['threshold'])} (from: {row['source']}), and it "
+            f"is met by {shares}."
+        )
     footnotes = [
-        "The threshold is the plan's, or else the median of the first adequate anchor. A change equal to it meets it. "
-        "Intervals: Clopper-Pearson for a share, Newcombe for a difference.",
-        "Observed cases, with no imputation and no adjustment for multiplicity. This describes the threshold at "
-        "work, and is no test of efficacy.",
+        "The threshold is the plan's, or else the median of the first adequate anchor. A change equal to "
+        "it meets it. Intervals: Clopper-Pearson for a share, Newcombe for a difference.",
+        "Observed cases, with no imputation and no adjustment for multiplicity. This describes the "
+        "threshold at work, and is no test of efficacy.",
     ]
     own = treatment.ecdf[treatment.ecdf["score"] == scope.score.name]
     panels = {
         visit: (steps, rows.loc[rows["visit"] == visit, "threshold"].dropna().unique())
         for visit, steps in own.groupby("visit", sort=False)
     }
+    last_visit = next(reversed(panels), None)
+    halfway = (
+        f"{number(steps.loc[steps['share'] >= 0.5, 'change'].iloc[0])} on {arm}"
+        for arm, steps in own[own["visit"] == last_visit].groupby("group", sort=False)
+    )
+    crossing = f"At {last_visit} the curves reach 50% at {', '.join(halfway)}."
     return [
         scope.table(
             "responders", "Responders by arm", treatment.responders, columns, lead + finding, footnotes
@@ -57,7 +66,7 @@ def _blocks(scope: Scope) -> list[Block]:
             partial(cumulative_curves, change=change_axis(scope), order=list(rows["group"].unique())),
             panels,
             panels,
-            finding,
+            crossing,
             ["Bands: pointwise 95% Clopper-Pearson limits. Vertical line: the threshold."],
         ),
     ]

@@ -20,7 +20,10 @@ from psychoval.report.validation.scope import (
 from psychoval.study.validation import Validation
 
 MEASURE = Column("measure", "Measure", "text")
-SPEARMAN = "Spearman's correlation, with Bonett and Wright's interval. The sign to expect follows from the declared directions."
+SPEARMAN = (
+    "Spearman's correlation, with Bonett and Wright's interval. The sign to expect follows from the "
+    "declared directions."
+)
 
 
 def validity_sections(validation: Validation) -> list[Section]:
@@ -32,10 +35,10 @@ def validity_sections(validation: Validation) -> list[Section]:
 
 def hypothesis(low: float, high: float) -> str:
     if low == -high:
-        return f"|r| \u2264 {number(high)}"
+        return f"|r| ≤ {number(high)}"
     if high == 1:
-        return f"r \u2265 {number(low)}"
-    return f"r \u2264 {number(high)}" if low == -1 else f"{number(low)} \u2264 r \u2264 {number(high)}"
+        return f"r ≥ {number(low)}"
+    return f"r ≤ {number(high)}" if low == -1 else f"{number(low)} ≤ r ≤ {number(high)}"
 
 
 def kind(low: float, high: float) -> str:
@@ -65,7 +68,10 @@ def _correlations(scope: Scope, name: str, title: str, frame: pd.DataFrame, foot
 
 def _convergent(scope: Scope) -> list[Block]:
     frame = scope.evidence.validity.correlations
-    footnote = "Convergent measures are related and run the score's way; divergent ones are related and run the other way."
+    footnote = (
+        "Convergent measures are related and run the score's way; divergent ones are related and run the "
+        "other way."
+    )
     return (
         [_correlations(scope, "validity", "Convergent and divergent validity", frame, [footnote])]
         if len(frame)
@@ -83,7 +89,7 @@ def _known_groups(scope: Scope) -> list[Block]:
         N,
         Column("statistic", "F", 1),
         Column("p_value", "p", "p"),
-        Column("eta_squared", "\u03b7\u00b2"),
+        Column("eta_squared", "η²"),
         Column("estimate", "d (95% CI)", 2, LIMITS),
         STATUS,
     ]
@@ -107,6 +113,7 @@ def _known_groups(scope: Scope) -> list[Block]:
     columns = [
         *columns[:2],
         Column("group", "Group", "text"),
+        *([Column("split_at", "Split at")] if groups["split_at"].notna().any() else []),
         N,
         Column("mean", "Mean"),
         Column("sd", "SD"),
@@ -122,13 +129,18 @@ def _known_groups(scope: Scope) -> list[Block]:
         f"The widest gap is for {title}: a mean of {number(worst['mean'])} in the group {worst['group']} "
         f"against {number(best['mean'])} in the group {best['group']}."
     )
-    footnote = "Groups stand from the best health to the worst. A median split is made within each visit and population."
+    footnote = (
+        "Groups stand from the best health to the worst. A median split is made within each visit and "
+        "population."
+    )
     blocks.append(
         scope.table(
             "known_group_scores", "Scores of the known groups", groups, columns, lead + finding, [footnote]
         )
     )
     legend = "Boxes: the quartiles and the median. Lines: the range. Diamonds: the mean."
+    apart = sum(own["q3"].iloc[[0, -1]].min() <= own["q1"].iloc[[0, -1]].max() for own in parts.values())
+    finding = f"The outer groups' middle halves lie apart in {apart} of {len(parts)} comparisons."
     draw = partial(boxes, score=f"Score: {scope.score.label}")
     panels = parts if rows["score"].iloc[0] == scope.score.name else {}
     return blocks + scope.figure(
@@ -161,10 +173,13 @@ def _responsiveness(scope: Scope) -> list[Block]:
     if len(found := rows.dropna(subset="estimate")):
         last = found.iloc[-1]
         finding = (
-            f"By {last['visit']} the score changed by {number(last['estimate'])} on average: an effect size of "
-            f"{number(last['effect_size'])} and an SRM of {number(last['srm'])}."
+            f"By {last['visit']} the score changed by {number(last['estimate'])} on average: an effect size "
+            f"of {number(last['effect_size'])} and an SRM of {number(last['srm'])}."
         )
-    footnote = "The effect size is the mean change over the SD at baseline; the standardized response mean (SRM), over the SD of change."
+    footnote = (
+        "The effect size is the mean change over the SD at baseline; the standardized response mean (SRM), "
+        "over the SD of change."
+    )
     return [
         *blocks,
         scope.table(

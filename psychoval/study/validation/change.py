@@ -131,7 +131,17 @@ def change_evidence(
         rows,
         [
             *_KEYS,
-            *["n", "expected_sign", "estimate", "ci_low", "ci_high", "with_baseline", "with_follow_up", "status", "reason"],
+            *[
+                "n",
+                "expected_sign",
+                "estimate",
+                "ci_low",
+                "ci_high",
+                "with_baseline",
+                "with_follow_up",
+                "status",
+                "reason",
+            ],
         ],
     )
     thresholds = stacked("thresholds", THRESHOLD_COLUMNS)

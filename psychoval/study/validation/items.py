@@ -105,7 +105,8 @@ def _stop(found: dict[str, float], score: str, visit: str, already_reversed: tup
     where = "the other items" if score == TOTAL else f"the other items of '{score}'"
     turned = [item for item in found if item in already_reversed]
     remedy = (
-        f"The plan reverses {listing(turned)}: if the data hold answers that are reversed already, take that out."
+        f"The plan reverses {listing(turned)}: if the data hold answers that are reversed already, take "
+        "that out."
         if turned
         else "List an item that is worded in reverse under 'instrument: reversed'."
     )

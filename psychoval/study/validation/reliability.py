@@ -56,7 +56,7 @@ def _consistency(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     criteria = cohort.plan.criteria
     units = {score.unit.name: score.unit for score in scores}
-    found = {}
+    found: dict[tuple[str, str], Row] = {}
     for visit in cohort.visits:
         items = cohort.items_at(visit)
         for score in units.values():
@@ -75,7 +75,7 @@ def _consistency(
         }
         doubt = next(iter(copied.values()), "")
         for visit in cohort.visits:
-            row = found[score.name, visit] | {"visit": visit}
+            row: Row = found[score.name, visit] | {"visit": visit}
             sd = pd.Series(cohort.at(score.values, visit)).std()
             rows += [_coefficient(row, name, sd, criteria.reliability, doubt) for name in ("alpha", "omega")]
             entries = (
@@ -150,6 +150,13 @@ def _stable(cohort: Cohort, rule: Stable, since: str, visit: str) -> Bools:
     if rule.column is None:
         return np.ones(cohort.size, bool)
     if rule.levels:
+        recorded = cohort.data.frame[rule.column]
+        # An anchor's level may be unused, but anything else that matches nobody is a slip in the plan.
+        if rule.column not in cohort.plan.anchors and not matches(recorded, rule.levels).any():
+            raise PlanError(
+                f"No patient's '{rule.column}' is {' or '.join(map(label, rule.levels))}, as 'retest' asks. "
+                f"It is {cohort.levels_seen(rule.column)}."
+            )
         return matches(cohort.column_at(rule.column, visit), rule.levels).to_numpy()
     return np.abs(tied(cohort.change(rule.column, visit, since))) <= rule.change_within
 
@@ -161,4 +168,4 @@ def _describe(rule: Stable, plan: ValidationPlan) -> str:
     if rule.levels:
         names: dict = plan.anchors[rule.column].levels if rule.column in plan.anchors else {}
         return f"{measure}: {' or '.join(names.get(level, label(level)) for level in rule.levels)}"
-    return f"{measure} within \u00b1{rule.change_within:g}" if rule.change_within else f"{measure} unchanged"
+    return f"{measure} within ±{rule.change_within:g}" if rule.change_within else f"{measure} unchanged"

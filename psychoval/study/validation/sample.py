@@ -26,8 +26,9 @@ def characteristics(cohorts: list[Cohort], everyone: Cohort) -> pd.DataFrame:
         measured = pd.api.types.is_numeric_dtype(whole) and len(levels) > MOST_NUMERIC_LEVELS
         if not measured and len(levels) > MOST_LEVELS:
             raise DataError(
-                f"The characteristic '{column}' has {len(levels):,} different texts, and at most {MOST_LEVELS} "
-                "are tabulated. If it holds numbers, declare its text codes under 'data: missing'."
+                f"The characteristic '{column}' has {len(levels):,} different texts, and at most "
+                f"{MOST_LEVELS} are tabulated. If it holds numbers, declare its text codes under 'data: "
+                "missing'."
             )
         names = plan.known_groups[column].levels if column in plan.known_groups else {}
         for cohort in cohorts:
@@ -49,7 +50,7 @@ def completion(cohort: Cohort, score: Score) -> pd.DataFrame:
     rows = []
     for visit in cohort.data.visits:
         answered = cohort.answered[cohort.responders_at(visit)]
-        counts = {
+        counts: Row = {
             "recorded": np.count_nonzero(cohort.rows_at(visit) >= 0),
             "any_item": len(answered),
             "every_item": np.count_nonzero(answered == len(cohort.plan.instrument.items)),

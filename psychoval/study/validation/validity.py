@@ -116,18 +116,23 @@ def _effect_size(score: Score, before: Floats, after: Floats) -> Row:
 
 
 def _known_groups(cohort: Cohort, scores: list[Score]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    plan, tests, described = cohort.plan, [], []
+    plan = cohort.plan
+    tests: list[Row] = []
+    described: list[Row] = []
     groupings = {
-        (plan.label_of(column), visit): _groups(cohort, column, grouping, visit)
+        (plan.label_of(column), visit): (
+            _groups(cohort, column, grouping, visit),
+            pd.Series(cohort.at(column, visit)).median() if grouping.cut == "median" else np.nan,
+        )
         for column, grouping in plan.known_groups.items()
         for visit in cohort.collected(column, cohort.visits)
     }
     fewest = plan.criteria.fewest_patients
     for score in scores:
-        for (measure, visit), groups in groupings.items():
+        for (measure, visit), (groups, split) in groupings.items():
             values = cohort.at(score.values, visit)
             n = present(values[groups.codes >= 0])
-            keys = {"score": score.name, "measure": measure, "visit": visit}
+            keys: Row = {"score": score.name, "measure": measure, "visit": visit, "split_at": split}
             tests.append(
                 keys | _compare(score, n, fewest, values, groups, fewest, plan.criteria.significance)
             )
@@ -138,7 +143,7 @@ def _known_groups(cohort: Cohort, scores: list[Score]) -> tuple[pd.DataFrame, pd
     )
     return (
         table(tests, f"{columns} ordered status reason"),
-        table(described, ["score", "measure", "visit", "group", *STATISTICS]),
+        table(described, ["score", "measure", "visit", "group", "split_at", *STATISTICS]),
     )
 
 
@@ -161,7 +166,7 @@ def _groups(cohort: Cohort, column: str, grouping: Grouping, visit: str) -> pd.C
         return _in_declared_order(cohort, column, grouping, visit)
     values = cohort.at(column, visit)
     if grouping.cut and present(values):
-        groups = split_at(values, np.nanmedian(values) if grouping.cut == "median" else grouping.cut)
+        groups = _median_split(values) if grouping.cut == "median" else split_at(values, grouping.cut)
     else:
         groups = pd.Categorical(values)
         if len(groups.categories) > MOST_GROUPS:
@@ -172,6 +177,10 @@ def _groups(cohort: Cohort, column: str, grouping: Grouping, visit: str) -> pd.C
         names = [grouping.levels.get(level, label(level)) for level in groups.categories]
         groups = groups.rename_categories(names if len(set(names)) == len(names) else label)
     return groups.reorder_categories(groups.categories[:: -sign_of(grouping.higher_is)])
+
+
+def _median_split(values: Floats) -> pd.Categorical:
+    return split_at(values, np.nanmedian(values)).rename_categories(["< median", "≥ median"])
 
 
 def _in_declared_order(cohort: Cohort, column: str, grouping: Grouping, visit: str) -> pd.Categorical:

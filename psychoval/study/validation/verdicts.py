@@ -55,4 +55,5 @@ def table(rows: Iterable[Row], columns: str | Sequence[str]) -> pd.DataFrame:
     """With the same columns whatever was evaluable."""
     names = columns.split() if isinstance(columns, str) else list(columns)
     frame = pd.DataFrame(list(rows), columns=names)
-    return frame.fillna({name: "" for name in ("status", "reason") if name in names})
+    words = [name for name in ("status", "reason") if name in names]
+    return frame.assign(**{name: frame[name].astype(object).fillna("").astype(str) for name in words})

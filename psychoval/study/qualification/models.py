@@ -1,0 +1,59 @@
+"""Total-score models and MMRM, against R lme4, R mmrm and direct integration in R."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from psychoval.link.curves import build_link
+from psychoval.longitudinal.mmrm import fit_mmrm
+from psychoval.longitudinal.total_score import fit_total_score
+from psychoval.study.qualification.checks import (
+    LIKELIHOOD,
+    STANDARD_ERROR,
+    Check,
+    Tolerance,
+    stored_bank,
+    stored_table,
+)
+
+COVARIANCES = {
+    "us": "unstructured",
+    "ar1": "ar1",
+    "csh": "csh",
+    "toep": "toep",
+    "kenward_roger": "unstructured",
+}
+
+
+def checks() -> Iterator[Check]:
+    trial, link = stored_table("trial"), build_link(stored_bank())
+    for model in ("S-CV", "I-CV", "I-BI", "exact"):
+        random, reference = (
+            ("~ time", "lme4::lmer") if model == "S-CV" else ("~ 1", "R code, on a dense grid")
+        )
+        fit = fit_total_score("score ~ time", trial, "subject", random, model, link)
+        estimates = fit.params.drop("residual_sd", errors="ignore")
+        llf = fit.llf if fit.converged else np.nan
+        yield Check(f"{model}.llf", f"{model}: log-likelihood", reference, Tolerance(0.05), llf)
+        close = Tolerance(0.002, relative=True, floor=0.5)
+        yield Check(f"{model}.estimates", f"{model}: effects and variances", reference, close, estimates)
+        yield Check(f"{model}.se", f"{model}: standard errors", reference, STANDARD_ERROR, fit.bse.iloc[:2])
+    yield from _mmrm(trial)
+
+
+def _mmrm(trial: pd.DataFrame) -> Iterator[Check]:
+    for key, covariance in COVARIANCES.items():
+        df = "kenward-roger" if key == "kenward_roger" else "satterthwaite"
+        fit = fit_mmrm(
+            "score ~ arm * time", trial, "subject", "time", covariance, df=df, reference={"arm": "placebo"}
+        )
+        end, name = fit.difference("arm").iloc[0], f"MMRM, {covariance}, {df.title()}"
+        yield Check(
+            f"{key}.llf", f"{name}: log-likelihood", "mmrm", LIKELIHOOD, fit.llf if fit.converged else np.nan
+        )
+        difference = end["estimate"], end["se"]
+        yield Check(
+            f"{key}.difference", f"{name}: final difference and SE", "mmrm", Tolerance(1e-4, True), difference
+        )
+        yield Check(f"{key}.df", f"{name}: df", "mmrm", Tolerance(0.1), end["df"])

@@ -1,0 +1,145 @@
+# Writes answers.json from the CSV files in this folder, without psychoval. Run it here: Rscript answers.R
+suppressMessages({library(mirt); library(psych); library(lavaan); library(lme4); library(mmrm); library(jsonlite)})
+answers <- list()
+keep <- function(name, ...) answers[[name]] <<- as.numeric(unlist(list(...)))
+
+trial <- read.csv("trial.csv"); bank <- read.csv("bank.csv"); incomplete <- read.csv("incomplete.csv")
+grouped <- read.csv("binary.csv"); binary <- grouped[, names(grouped) != "group"]
+first <- trial[trial$time == 0, ]; graded <- first[, bank$item]
+pairs <- merge(first, trial[trial$time == 3, ], by = "subject", suffixes = c("0", "3"))
+below <- function(m) unclass(m)[lower.tri(m)]
+
+# Item response models ----
+tight <- list(NCYCLES = 20000, theta_lim = c(-8, 8), message = FALSE)
+calibrate <- function(x, model = 1, ...)
+  mirt(x, model, SE = TRUE, quadpts = 121, TOL = 1e-7, technical = tight, verbose = FALSE, ...)
+parameters <- function(fit, row) lapply(head(coef(fit, printSE = TRUE), -1), function(item)
+  item[row, grepl("^(a[0-9]|d|d[1-9])$", colnames(item)) & !is.na(item["SE", ])])
+describe <- function(name, fit) {
+  keep(paste0(name, ".llf"), logLik(fit))
+  keep(paste0(name, ".estimates"), parameters(fit, "par")); keep(paste0(name, ".se"), parameters(fit, "SE"))
+  invisible(fit)
+}
+two_pl <- describe("2pl", calibrate(binary))
+describe("rasch", calibrate(binary, "F = 1-18\nCONSTRAIN = (1-18, a1)"))
+grm <- describe("graded", calibrate(graded))
+describe("incomplete", calibrate(incomplete))
+keep("gpcm.llf", logLik(calibrate(graded, itemtype = "gpcm")))
+for (name in c("2pl", "graded")) {
+  c2 <- M2(if (name == "2pl") two_pl else grm, type = "C2", quadpts = 121, theta_lim = c(-8, 8))
+  keep(paste0(name, ".c2"), c2$M2, c2$df)
+  keep(paste0(name, ".indices"), c2$RMSEA, c2$RMSEA_5, c2$RMSEA_95, c2$SRMSR, c2$CFI, c2$TLI)
+}
+keep("2pl.ld", abs(below(residuals(two_pl, type = "LD", verbose = FALSE))))
+keep("2pl.s_x2", itemfit(two_pl)$S_X2)
+keep("graded.eap", head(fscores(grm, full.scores.SE = TRUE, quadpts = 121), 25))
+keep("graded.by_sum", fscores(grm, method = "EAPsum", full.scores = FALSE, verbose = FALSE)[, 2:3])
+
+domain <- rep(1:4, c(6, 4, 4, 4))
+bifactor <- bfactor(binary, domain, SE = TRUE, quadpts = 41, TOL = 1e-6, technical = list(NCYCLES = 5000), verbose = FALSE)
+describe("bifactor", bifactor)
+loading <- summary(bifactor, verbose = FALSE)$rotF
+variance <- sum(colSums(loading)^2) + sum(1 - rowSums(loading^2))
+keep("bifactor.omega", sum(colSums(loading)^2) / variance, sum(loading[, 1])^2 / variance, sum(loading[, 1]^2) / sum(loading^2))
+two <- function(model) mirt(binary[, 1:10], model, quadpts = 41, TOL = 1e-7, technical = list(NCYCLES = 5000), verbose = FALSE)
+correlated <- two("A = 1-6\nB = 7-10\nCOV = A*B")
+keep("correlated.llf", logLik(correlated)); keep("correlated.r", coef(correlated, simplify = TRUE)$cov[2, 1])
+efa <- two(2); rotated <- summary(efa, rotate = "quartimin", verbose = FALSE)
+keep("efa.llf", logLik(efa))
+keep("efa.loadings", abs(rotated$rotF[, order(-abs(rotated$rotF[1, ]))]), abs(rotated$fcor[1, 2]))
+
+anchors <- c("q01", "q02", "q11", "q12")
+both <- multipleGroup(binary, 1, factor(grouped$group), SE = TRUE, invariance = c(anchors, "free_means", "free_var"),
+                      quadpts = 121, TOL = 1e-7, technical = tight, verbose = FALSE)
+free <- subset(mod2values(both), est); numbers <- as.integer(sapply(strsplit(colnames(vcov(both)), ".", fixed = TRUE), `[`, 2))
+keep("dif.wald", lapply(setdiff(names(binary), anchors), function(name) {
+  own <- free[free$item == name, ]; at <- match(own$parnum, numbers); contrast <- cbind(diag(2), -diag(2))
+  gap <- contrast %*% own$value
+  t(gap) %*% solve(contrast %*% vcov(both)[at, at] %*% t(contrast), gap)
+}))
+
+# Classical evidence ----
+keep("polychoric", below(lavCor(graded, ordered = TRUE))); keep("tetrachoric", below(lavCor(binary, ordered = TRUE)))
+consistency <- psych::alpha(graded)
+keep("alpha", consistency$total$raw_alpha, consistency$feldt$lower.ci, consistency$feldt$upper.ci)
+keep("item_total", consistency$item.stats$r.drop, consistency$alpha.drop$raw_alpha)
+k <- seq_along(graded)
+model <- c(paste("f =~", paste0("l", k, "*", names(graded), collapse = "+")), paste0(names(graded), "~~u", k, "*", names(graded)),
+           sprintf("logit := log((%s)^2 / (%s))", paste0("l", k, collapse = "+"), paste0("u", k, collapse = "+")))
+logit <- subset(parameterEstimates(cfa(paste(model, collapse = "\n"), graded, std.lv = TRUE, se = "robust.sem")), lhs == "logit")
+keep("omega", plogis(c(logit$est, logit$ci.lower, logit$ci.upper)))
+agreement <- ICC(pairs[pairs$anchor3 == 3, c("score0", "score3")], lmer = FALSE)$results
+keep("icc", agreement["Single_random_raters", c("ICC", "lower bound", "upper bound")], agreement["Single_fixed_raters", "ICC"])
+change <- pairs$score3 - pairs$score0
+keep("spearman", cor(first$score, first$pain, method = "spearman"), cor(change, pairs$anchor3, method = "spearman"))
+table <- anova(lm(score ~ cut(pain, c(-Inf, 4, 7, Inf), right = FALSE), first))
+keep("anova", table$F[1], table$`Sum Sq`[1] / sum(table$`Sum Sq`))
+keep("responsiveness", t.test(change)$conf.int, mean(change) / sd(pairs$score0), mean(change) / sd(change))
+thresholds <- function(gain, changed, mildest) {
+  b <- coef(glm(changed ~ gain, family = binomial, control = list(epsilon = 1e-12))); odds <- qlogis(mean(changed))
+  values <- sort(unique(gain)); cuts <- (head(values, -1) + values[-1]) / 2
+  youden <- sapply(cuts, function(cut) mean(gain[changed] > cut) - mean(gain[!changed] > cut))
+  predictive <- (odds - b[1]) / b[2]
+  c(median(gain[mildest]), mean(gain[mildest]), cuts[which.max(youden)], predictive,
+    predictive - (0.090 + 0.103 * cor(gain, changed)) * sd(gain) * odds)
+}
+improvement <- -thresholds(-change, pairs$anchor3 > 3, pairs$anchor3 == 4)
+keep("thresholds", improvement, thresholds(change, pairs$anchor3 < 3, pairs$anchor3 == 2))
+keep("meeting", lapply(5:1, function(level) {
+  test <- binom.test(sum(change[pairs$anchor3 == level] <= improvement[1]), sum(pairs$anchor3 == level))
+  c(test$estimate, test$conf.int)
+}))
+
+# The link, from the bank's parameters ----
+known <- mod2values(grm)
+for (name in c("a", "d1", "d2", "d3")) known$value[known$name == sub("^a$", "a1", name)] <- bank[[name]]
+known$est <- FALSE; known <- mirt(graded, 1, pars = known, verbose = FALSE)
+distribution <- function(psi) {
+  traces <- probtrace(known, matrix(psi)); pmf <- matrix(1, length(psi), 1)
+  for (item in k) pmf <- Reduce(`+`, lapply(0:3, function(code)
+    cbind(matrix(0, length(psi), code), pmf * traces[, 4 * item - 3 + code], matrix(0, length(psi), 3 - code))))
+  pmf
+}
+moments <- function(pmf, values) { mean <- drop(pmf %*% values); list(mean = mean, sd = sqrt(drop(pmf %*% values^2) - mean^2)) }
+z <- qnorm((0:24 + 0.5) / 25); psi <- seq(-4, 4, 0.5)
+keep("link.mean", expected.test(known, matrix(psi))); keep("link.sd", moments(distribution(psi), 0:24)$sd)
+keep("link.z", moments(distribution(psi), z)); keep("link.pmf", distribution(0.5))
+keep("link.information", testinfo(known, matrix(psi)))
+
+# Total-score models: a random intercept, integrated on a dense grid ----
+nodes <- seq(-6, 6, 0.05); weights <- dnorm(nodes) / sum(dnorm(nodes)); cuts <- qnorm(0:25 / 25)
+by_score <- function(density) sapply(0:24, density)
+densities <- list(
+  "I-CV" = function(pmf) with(moments(pmf, 0:24), by_score(function(y) dnorm(y, mean, sd))),
+  "I-BI" = function(pmf) with(moments(pmf, z), by_score(function(y) pnorm(cuts[y + 2], mean, sd) - pnorm(cuts[y + 1], mean, sd))),
+  "exact" = identity)
+for (name in names(densities)) {
+  minus_llf <- function(p) {
+    terms <- matrix(0, nrow(trial), length(nodes))
+    for (time in 0:3) {
+      rows <- trial$time == time
+      terms[rows, ] <- t(log(pmax(densities[[name]](distribution(p[1] + p[2] * time + p[3] * nodes)), 1e-300)))[trial$score[rows] + 1, ]
+    }
+    -sum(log(exp(rowsum(terms, trial$subject)) %*% weights))
+  }
+  fit <- nlminb(c(0, 0.1, 1), minus_llf)
+  keep(paste0(name, ".llf"), -fit$objective); keep(paste0(name, ".estimates"), fit$par[1:2], fit$par[3]^2)
+  keep(paste0(name, ".se"), sqrt(diag(solve(optimHess(fit$par, minus_llf))))[1:2])
+}
+linear <- lmer(score ~ time + (1 + time || subject), trial, REML = FALSE, control = lmerControl("bobyqa"))
+keep("S-CV.llf", logLik(linear)); keep("S-CV.se", sqrt(diag(vcov(linear))))
+keep("S-CV.estimates", fixef(linear), VarCorr(linear)[1:2])
+
+# MMRM ----
+visits <- transform(trial, subject = factor(subject), time = factor(time), arm = factor(arm, c("placebo", "active")))
+at_the_end <- function(name, structure, ...) {
+  fit <- mmrm(as.formula(sprintf("score ~ arm * time + %s(time | subject)", structure)), visits, optimizer = "nlminb", ...)
+  test <- df_1d(fit, as.numeric(names(coef(fit)) %in% c("armactive", "armactive:time3")))
+  keep(paste0(name, ".llf"), logLik(fit)); keep(paste0(name, ".difference"), test$est, test$se); keep(paste0(name, ".df"), test$df)
+}
+for (structure in c("us", "ar1", "csh", "toep")) at_the_end(structure, structure)
+at_the_end("kenward_roger", "us", method = "Kenward-Roger", vcov = "Kenward-Roger-Linear")
+
+packages <- c("mirt", "psych", "lavaan", "lme4", "mmrm")
+versions <- c(list(R = as.character(getRversion())), lapply(setNames(packages, packages), function(p) as.character(packageVersion(p))))
+writeLines(toJSON(list(versions = lapply(versions, unbox), answers = answers), digits = I(10), pretty = TRUE), "answers.json")

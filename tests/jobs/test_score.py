@@ -1,0 +1,53 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import psychoval as pv
+from psychoval.cli.main import run
+from psychoval.study.qualification.checks import baseline_items, stored_bank
+
+ANSWERS = baseline_items().head(6).reset_index(drop=True)
+
+
+@pytest.fixture
+def score(tmp_path, capsys):
+    pv.write_bank(stored_bank(), tmp_path / "bank.json")
+
+    def scored(frame, *options):
+        frame.to_csv(tmp_path / "data.csv", index=False)
+        failed = run(["score", tmp_path / "bank.json", tmp_path / "data.csv", *options])
+        printed = capsys.readouterr()
+        return printed.err if failed else pd.read_csv(io.StringIO(printed.out), dtype={"id": str})
+
+    return scored
+
+
+def test_each_row_keeps_its_identifier_and_gets_a_score(score):
+    data = ANSWERS.astype(float).assign(id=[f"00{k}" for k in range(6)], theta=1)
+    data.loc[0, ANSWERS.columns], data.loc[1, "g1"] = np.nan, np.nan
+    found = score(data)
+    assert found["id"].tolist() == data["id"].tolist() and "theta (input)" in found
+    assert found["answered"].tolist() == [0, 7, 8, 8, 8, 8]
+    np.testing.assert_array_equal(found["sum"], data[ANSWERS.columns].sum(axis=1, skipna=False))
+    np.testing.assert_allclose(found[["theta", "se"]], pv.score(stored_bank(), data))
+
+
+def test_an_absent_item_stops_unless_a_short_form_is_meant(score):
+    short = ANSWERS.drop(columns="g3")
+    assert "no column for the bank's items g3" in score(short)
+    expected = pv.score(stored_bank().select(short), short)["theta"]
+    np.testing.assert_allclose(score(short, "--short-form")["theta"], expected)
+
+
+def test_missing_codes_must_be_declared(score):
+    data = ANSWERS.assign(g2=[9, 1, 1, 1, 1, 1])
+    assert "value 9 in row 2" in score(data)
+    assert score(data, "--missing", "9")["answered"].iloc[0] == 7
+    assert "is a category" in score(data, "--missing", "1")
+
+
+def test_no_file_is_replaced(score, tmp_path):
+    assert "exists already" in score(ANSWERS, "--out", tmp_path / "data.csv")
+    assert pd.read_csv(tmp_path / "data.csv").equals(ANSWERS)

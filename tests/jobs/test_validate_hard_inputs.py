@@ -1,0 +1,178 @@
+"""Inputs that trip other tools, through the whole run."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import psychoval as pv
+from psychoval.cli.main import run
+from psychoval.report.document import Table
+from psychoval.report.writers.grids import grids
+
+ITEMS = [f"q{k}" for k in range(1, 7)]
+PLAN = {
+    "data": {"subject": "subject", "visit": "visit"},
+    "instrument": {"items": ITEMS, "categories": "0-4", "higher_is": "worse"},
+    "scores": ["total", "weighted_total"],
+    "anchors": {"pgic": {"higher_is": "better", "no_change": 4, "improved": [6, 7]}},
+    "comparators": {"pain_vas": {"higher_is": "worse"}},
+    "bootstrap": 200,
+    "irt": {"dif": ["sex"]},
+}
+
+
+def plan_with(**instrument):
+    plan = copy.deepcopy(PLAN)
+    plan["instrument"] |= instrument
+    return plan
+
+
+@pytest.fixture(scope="module")
+def folder(shared):
+    return shared / "hard_inputs"
+
+
+@pytest.fixture(scope="module")
+def clean(folder):
+    return pv.validate(PLAN, folder / "clean.csv")
+
+
+def text_of(result):
+    parts = []
+    for block in result.blocks:
+        parts += [getattr(block, "text", ""), getattr(block, "finding", ""), *getattr(block, "entries", ())]
+        if isinstance(block, Table):
+            parts += [cell for grid in grids(block) for row in grid.rows for cell in row]
+    return "\n".join(parts)
+
+
+def assert_same(result, clean, but=()):
+    assert result.tables.keys() == clean.tables.keys()
+    for name in clean.tables.keys() - {"rows_read", *but}:
+        pd.testing.assert_frame_equal(result.tables[name], clean.tables[name], check_dtype=False, obj=name)
+
+
+def assert_raw_totals(result, path):
+    scores = result.results.patient_scores().set_index(["subject", "visit"])
+    raw = pd.read_csv(path, dtype={"subject": str}).set_index(["subject", "visit"])
+    assert scores["total"].to_dict() == raw[ITEMS].sum(axis=1).to_dict()
+    assert scores["weighted_total"].notna().all()
+
+
+@pytest.mark.parametrize("name", ["clean.xpt", "clean_from_excel.csv"])
+def test_other_formats_give_the_clean_results(folder, clean, name):
+    result = pv.validate(PLAN, folder / name)
+    assert_same(result, clean)
+    assert result.results.patient_scores()["subject"].iloc[0] == "0001"
+
+
+def test_an_unused_middle_category_keeps_the_codes(folder):
+    result = pv.validate(PLAN, path := folder / "unused_middle_category.csv")
+    assert_raw_totals(result, path)
+    link = pv.build_link(result.results.calibration.fit.bank)
+    assert link.mean([-15, 15]) == pytest.approx([0, 24], abs=0.01)
+    assert "Unused categories: q1 = 2 at Baseline" in text_of(result)
+    assert any("q1" in note for note in result.results.calibration.notes)
+
+
+def test_a_category_seen_only_at_follow_up_is_still_scored(folder):
+    result = pv.validate(PLAN, path := folder / "category_only_at_follow_up.csv")
+    assert_raw_totals(result, path)
+    (merged,) = [item for item in result.results.calibration.fit.bank.items if item.levels != item.codes]
+    assert any(merged.name in note and note in text_of(result) for note in result.results.calibration.notes)
+
+
+def test_a_category_empty_in_one_group_is_merged_for_dif(folder, clean):
+    result = pv.validate(PLAN, folder / "category_empty_in_one_group.csv")
+    dif, usual = (each.results.calibration.analyses.dif["sex"] for each in (result, clean))
+    (item,) = dif.table.index[dif.table["df"] < usual.table["df"]]
+    assert any(item in note and note in text_of(result) for note in dif.notes)
+
+
+def test_a_constant_item_leaves_the_model_and_stays_in_the_total(folder):
+    result = pv.validate(PLAN, path := folder / "constant_item.csv")
+    assert_raw_totals(result, path)
+    assert "q4" not in [item.name for item in result.results.calibration.fit.bank.modelled]
+    assert "Not evaluable for q4" in result.criteria["reason"].iloc[0]
+    assert result.summary().loc["Item-total correlation", "status"] != "met"
+
+
+def test_a_declared_reversal_gives_the_clean_results(folder, clean):
+    assert_same(
+        pv.validate(plan_with(reversed=["q2"]), folder / "reversed_item.csv"), clean, but=["responses"]
+    )
+
+
+def test_an_undeclared_reversal_stops_the_run_unless_it_is_meant(folder):
+    with pytest.raises(pv.DataError, match=r"q2 \(r = -0.*runs against.*keyed_as_meant"):
+        pv.validate(PLAN, folder / "reversed_item.csv")
+    with pytest.raises(pv.DataError, match="The plan reverses q2"):
+        pv.validate(plan_with(reversed=["q2"]), folder / "clean.csv")
+    result = pv.validate(plan_with(keyed_as_meant=["q2"]), path := folder / "reversed_item.csv")
+    assert_raw_totals(result, path)
+    assert result.results.calibration.fit.params["q2", "a"] < 0
+
+
+def test_nothing_built_on_a_copied_item_is_met(folder):
+    result = pv.validate(PLAN, folder / "copied_item.csv")
+    assert "q5, q6" in result.results.calibration.fit.problems[0]
+    met = result.criteria.query("status == 'met'")
+    assert not met["property"].str.contains("IRT|slopes|Item|consistency|DIF|independence|supported").any()
+    assert set(met["score"]) <= {"total"}
+    assert result.summary().loc["Distinct items", "result"] == "q5 and q6"
+    assert result.results.link is None
+
+
+def test_two_improved_patients_give_no_threshold_and_the_rest_is_made(folder, clean):
+    result = pv.validate(PLAN, folder / "two_patients_improved.csv")
+    median = result.tables["thresholds_improvement"].iloc[0]
+    assert (median["group"], median["reason"]) == ("6", "n = 2") and np.isnan(median["estimate"])
+    assert "not evaluable (n = 2)" in text_of(result)
+    pd.testing.assert_frame_equal(result.tables["validity"], clean.tables["validity"])
+
+
+def test_declared_missing_codes_are_missing_and_counted(folder):
+    result = pv.validate(PLAN, folder / "declared_missing_codes.sav")
+    blanked = result.tables["item_missingness"]["count"].sum()
+    assert blanked > 0 and f"{blanked} values that the file declares missing" in text_of(result)
+    assert set(result.tables["responses"]["category"]) == set(range(5))
+
+
+@pytest.mark.parametrize(
+    ("name", "items", "words"),
+    [
+        ("duplicate_visit.csv", ITEMS, ["subject", "Baseline"]),
+        ("undeclared_missing_codes.xpt", ITEMS, ["'q", "row", "missing"]),
+        ("clean.csv", ["subject", *ITEMS], ["'subject' is the subject column"]),
+    ],
+)
+def test_bad_files_stop_with_a_message_and_write_nothing(folder, tmp_path, capsys, name, items, words):
+    (plan := tmp_path / "plan.yaml").write_text(yaml.safe_dump(plan_with(items=items)))
+    assert run(["validate", plan, "--data", folder / name, "--out", tmp_path / "out"]) == 1
+    message = capsys.readouterr().err
+    assert all(word in message for word in words), message
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("count", "words"), [(1, "identif"), (2, "identif"), (3, "degrees of freedom")])
+def test_the_fewest_items_give_reasons(folder, count, words):
+    plan = plan_with(items=ITEMS[:count]) | {"irt": {"structure": "unidimensional"}}
+    result = pv.validate(plan, folder / "clean.csv")
+    fit = result.criteria.query("property == 'IRT model fit'").iloc[0]
+    assert fit["status"] == "not evaluable" and words in fit["reason"]
+    assert (result.results.calibration.fit is not None) == (count == 3)
+    assert result.tables["validity"]["estimate"].notna().any()
+
+
+def test_visits_stand_in_time_order_which_is_printed(folder):
+    data = pd.read_csv(folder / "clean.csv")
+    data = pd.concat([data.query("visit == 'Week 12'").assign(visit="Week 2"), data]).sample(
+        frac=1, random_state=0
+    )
+    plan = PLAN | {"irt": False, "scores": []}
+    assert "in the order used: Baseline, Week 2, Week 12" in text_of(pv.validate(plan, data))
+    with pytest.raises(pv.PlanError, match="data: visits"):
+        pv.validate(plan, data.replace({"Week 2": "Spring", "Week 12": "Autumn"}))
