@@ -185,7 +185,10 @@ class Bank(Result):
         """Slopes and intercepts by (item, parameter)."""
         names = [item.parameter_names for item in self.modelled]
         kinds = sorted({name for own in names for name in own}, key=_parameter_order)
-        codes = [[k for k, own in enumerate(names) for _ in own], [kinds.index(n) for own in names for n in own]]
+        codes = [
+            [k for k, own in enumerate(names) for _ in own],
+            [kinds.index(n) for own in names for n in own],
+        ]
         levels = [[item.name for item in self.modelled], kinds]
         index = pd.MultiIndex(levels, codes, names=["item", "parameter"], verify_integrity=False)
         values = [value for item in self.modelled for value in (*item.slopes, *item.intercepts)]

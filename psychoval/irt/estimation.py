@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from psychoval.irt.likelihood.adaptive import AdaptiveNodes
 from psychoval.irt.likelihood.information import EXACT, ROUGH, Detail
-from psychoval.irt.likelihood.marginal import choose_nodes, general_and_specific, log_likelihood
+from psychoval.irt.likelihood.marginal import choose_nodes, finest_level, general_and_specific, log_likelihood
 from psychoval.irt.model import Group, Model
 from psychoval.numerics.optimiser import Point, ascend, invert, line_search
 from psychoval.results import Bools, Floats, Ints
@@ -50,6 +51,12 @@ class Surface:
             for group in model.groups
         ]
         self.rotations = model.rotations(x) * np.sqrt(model.nobs / 10)
+        self.adaptive = any(isinstance(nodes, AdaptiveNodes) for nodes in self.nodes)
+        # The gain that is not worth a step. Adaptive nodes are dear, and carry rounding noise.
+        self.tolerance = 5e-4 * max(1, np.sqrt(model.nobs / 500)) if self.adaptive else GAIN_TOLERANCE
+
+    def llf(self, point: Point) -> float:
+        return point.value - self.penalty(point.x)[0]
 
     def __call__(self, x: Floats, detail: Detail | None = None) -> Point:
         value, gradient, information = self.penalty(x, detail is not None)
@@ -111,60 +118,56 @@ def _widened(group: Group, derivatives: Floats) -> Floats:
 
 
 def climb(
-    model: Model, x: Floats, level: int, tolerance: float, inverse: Floats | None = None
+    model: Model, x: Floats, level: int, tolerance: float = 0, inverse: Floats | None = None
 ) -> tuple[Surface, Point, Floats]:
     """Rounds of quasi-Newton steps, each on nodes chosen afresh, until a round ends near where it began."""
-    heights = []
-    for _ in range(MOST_ROUNDS):
+    heights: list[float] = []
+    while True:
         surface = Surface(model, x, level)
         start = surface(x, ROUGH if inverse is None else None)
         if start.information is not None:
             inverse = invert(start.information)[0]
         assert inverse is not None
-        point, inverse = ascend(surface, start, inverse, tolerance, STEPS_A_ROUND)
-        x = point.x
-        finished = point.gain(inverse) < tolerance
-        if np.abs(x - start.x).max() < 0.5 and (finished or point.value - start.value < tolerance):
-            break
+        enough = max(tolerance, surface.tolerance)
+        point, inverse = ascend(surface, start, inverse, enough, STEPS_A_ROUND)
+        x, finished = point.x, point.gain(inverse) < enough
+        settled = np.abs(x - start.x).max() < 0.5 and (finished or point.value - start.value < enough)
         # Each round has its own nodes, whose errors can lead in a circle.
         heights.append(point.value)
-        if len(heights) > 3 and max(heights[-3:]) < max(heights[:-3]) + 1e-3:
-            break
+        circling = len(heights) > 3 and max(heights[-3:]) < max(heights[:-3]) + 1e-3
+        if settled or circling or len(heights) == MOST_ROUNDS:
+            return surface, point, inverse
         if not finished:
             inverse = None
-    assert point is not None
-    return surface, point, inverse if inverse is not None else np.eye(len(x))
 
 
-def estimate(model: Model, starts: list[Floats], level: int = 0) -> Estimate:
+def estimate(model: Model, starts: list[Floats]) -> Estimate:
     """The maximum that is highest among those reached from the starts."""
-    tolerance = GAIN_TOLERANCE if len(starts) == 1 else 1e-3
-    climbs = [climb(model, start, level, tolerance) for start in starts]
+    climbs = [climb(model, start, 0, 0 if len(starts) == 1 else 1e-3) for start in starts]
     if len(climbs) > 1:
-        climbs.sort(key=lambda end: -Surface(model, end[1].x, level + 1)(end[1].x).value)
+        climbs.sort(key=lambda end: -Surface(model, end[1].x, 1)(end[1].x).value)
     surface, point, inverse = climbs[0]
-    single = model.groups[0].factors == 1
-    at_most_two = model.groups[0].factors <= 2 or model.groups[0].specific is not None
-    allowed = (0.002 if single else 0.03) * max(1, np.sqrt(model.nobs / 500))
-    first = level
-    finest = level + (6 if single else 3 if model.groups[0].specific is not None else 2)
-    while True:
-        level += 1
+    factors, bifactor = model.groups[0].factors, model.groups[0].specific is not None
+    allowed = (0.002 if factors == 1 else 0.03) * max(1, np.sqrt(model.nobs / 500))
+    llf, finest = surface.llf(point), finest_level(factors, bifactor)
+    for level in range(1, finest + 1):
         finer = Surface(model, point.x, level)
         check = finer(point.x)
-        llf = check.value - finer.penalty(point.x)[0]
-        error = abs(llf - point.value + surface.penalty(point.x)[0])
-        precise = error < allowed and check.gain(inverse) < (1e-4 if at_most_two else 2e-3)
+        # Each added order of an adaptive rule leaves about a fifth of the error.
+        error, llf = abs(finer.llf(check) - llf) / (4 if finer.adaptive else 1), finer.llf(check)
+        moved = check.gain(inverse) > max(1e-4 if factors <= 2 or bifactor else 2e-3, 10 * finer.tolerance)
         # A slope that runs away on two sets of nodes will on all; finer ones would only cost time.
-        hopeless = level > first + 1 and any((_excess(group, point.x) > 0).any() for group in model.groups)
-        if precise or hopeless or level > finest:
+        hopeless = level > 1 and any((_excess(group, point.x) > 0).any() for group in model.groups)
+        if (error < allowed and not moved) or hopeless:
             break
-        surface, point, inverse = climb(model, point.x, level, GAIN_TOLERANCE, inverse)
+        if moved and not (finer.adaptive and level == finest > 1):
+            surface, point, inverse = climb(model, point.x, level, 0, inverse)
+            llf = surface.llf(point)
     polished, covariance, definite = _polish(surface, point.x)
     if polished.value - point.value > 1e-3:
-        llf = finer(polished.x).value - finer.penalty(polished.x)[0]
-    stationary = polished.gain(covariance) < 10 * GAIN_TOLERANCE
-    return Estimate(model, polished.x, llf, covariance, stationary, definite, error, precise)
+        llf = finer.llf(finer(polished.x))
+    stationary = polished.gain(covariance) < 10 * surface.tolerance
+    return Estimate(model, polished.x, llf, covariance, stationary, definite, error, error < allowed)
 
 
 def _polish(surface: Surface, x: Floats) -> tuple[Point, Floats, bool]:
@@ -173,13 +176,13 @@ def _polish(surface: Surface, x: Floats) -> tuple[Point, Floats, bool]:
         point = surface(x, EXACT)
         assert point.information is not None
         covariance, upward = invert(point.information)
-        if upward is None and point.gain(covariance) < 10 * GAIN_TOLERANCE:
+        if upward is None and point.gain(covariance) < 10 * surface.tolerance:
             break
         start = point
         if upward is not None:  # a saddle: leave it along the direction that curves upward
             start = line_search(surface, point, upward * np.copysign(3, upward @ point.gradient)) or point
-        higher = ascend(surface, start, covariance, GAIN_TOLERANCE, 2 * STEPS_A_ROUND)[0]
-        if higher.value - point.value < GAIN_TOLERANCE:
+        higher = ascend(surface, start, covariance, surface.tolerance, 2 * STEPS_A_ROUND)[0]
+        if higher.value - point.value < surface.tolerance:
             break
         x = higher.x
     return point, covariance, upward is None

@@ -22,53 +22,50 @@ from psychoval.results import Floats, Ints
 class AdaptiveNodes:
     rule: Rule
     axes: Floats
-    centres: Floats  # (patterns, factors)
-    roots: Floats  # (patterns, factors, factors): theta = centre + point @ root
+    placements: Floats  # (patterns, factors + 1, factors + 1): (theta, 1) = (point, 1) @ placement
 
     def integrate(
         self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
     ) -> Integral:
+        """The item curves are in single precision, whose error is far below that of the rule."""
         points, factors = self.rule.points, slopes.shape[1]
         slots = _slots(patterns.boundaries)
+        unit = np.column_stack([points, np.ones(len(points))])
+        products = (unit[:, :, None] * unit[:, None, :]).reshape(len(unit), -1)
+        single = unit.astype(np.float32)
+        single_across = np.ascontiguousarray(single.T)
         log_weights = np.log(self.rule.weights) + 0.5 * (points**2).sum(axis=1)
-        value = float(patterns.counts @ np.log(np.einsum("nff->nf", self.roots)).sum(axis=1))
+        value = float(patterns.counts @ np.log(np.einsum("nff->nf", self.placements)).sum(axis=1))
         moments = np.empty((len(patterns.counts), 2, factors))
         sums = np.zeros((factors + 1, len(intercepts)))
         information = np.zeros(())
         sample = patterns.thinned_counts(detail.patterns) if detail else patterns.counts
-        for rows in patterns.blocks(len(points) * len(slots.item), least=1):
-            counts = patterns.counts[rows]
-            design = np.ones((len(counts), len(points), factors + 1))
-            theta = design[..., :-1] = self.centres[rows, None] + points @ self.roots[rows]
+        for rows in patterns.blocks(len(points) * len(slots.item) // 3, least=1):
+            counts, placement = patterns.counts[rows], self.placements[rows]
             # Only the active boundaries are evaluated: two for a graded item, however many it has.
             own = _first_active(patterns, rows)[:, slots.item] + slots.category_above - 1
-            active = np.take_along_axis(patterns.active[rows], own, axis=1).astype(float)
-            coefficients = np.empty((len(counts), factors + 1, len(slots.item)))
-            coefficients[:, :-1], coefficients[:, -1] = slopes[slots.item].T, intercepts[own]
-            normalisers, passing = slots.curves(design @ coefficients)
-            pull = patterns.tally[rows] @ slopes
-            posterior = (theta @ pull[..., None] - normalisers @ active[..., None])[..., 0]
-            posterior += log_weights - 0.5 * np.einsum("nqf,nqf->nq", theta, theta)
+            active = np.take_along_axis(patterns.active[rows], own, axis=1).astype(np.float32)
+            coefficients = placement[..., :-1] @ slopes[slots.item].T
+            coefficients[:, -1] += intercepts[own]
+            normalisers, passing = slots.curves(single @ coefficients.astype(np.float32))
+            # The prior and the tally together are a quadratic form in (point, 1).
+            form = -0.5 * placement[..., :-1] @ placement[..., :-1].mT
+            form[:, -1] += (placement[..., :-1] @ (patterns.tally[rows] @ slopes)[..., None])[..., 0]
+            posterior = form.reshape(len(form), -1) @ products.T + log_weights
+            posterior -= (normalisers @ active[..., None])[..., 0]
             peak = exponentiate(posterior)
             total = posterior.sum(axis=1)
-            value += counts @ (peak + np.log(total))
+            value += float(counts @ (peak + np.log(total)))
             posterior /= total[:, None]
-            moments[rows] = (
-                posterior[:, None] @ np.concatenate([theta, (theta @ self.axes.T) ** 2], axis=2)
-            ).reshape(-1, 2, factors)
-            passed = (
-                (design * posterior[..., None]).swapaxes(1, 2) @ passing * (active * counts[:, None])[:, None]
-            )
-            np.add.at(sums.T, own, passed.swapaxes(1, 2))
+            second = placement.mT @ (posterior @ products).reshape(form.shape) @ placement
+            moments[rows, 0] = second[:, -1, :-1]
+            moments[rows, 1] = (self.axes @ second[:, :-1, :-1] * self.axes).sum(axis=2)
+            passed = placement.mT @ (single_across * posterior[:, None].astype(np.float32) @ passing)
+            np.add.at(sums.T, own, passed.mT * (active * counts[:, None])[..., None])
             if detail and len(chosen := np.flatnonzero(sample[rows])):
+                design, members = unit @ placement[chosen], chosen + rows.start
                 information = information + _information(
-                    patterns,
-                    slopes,
-                    intercepts,
-                    chosen + rows.start,
-                    design[chosen],
-                    posterior[chosen],
-                    sample,
+                    patterns, slopes, intercepts, members, design, posterior[chosen], sample
                 )
         tallied = (moments[:, 0].T * patterns.counts) @ patterns.tally
         gradient = slope_and_intercept_gradient(patterns.boundaries, tallied, sums)
@@ -114,7 +111,9 @@ def adapt(rule: Rule, axes: Floats, patterns: Patterns, slopes: Floats, intercep
     """Nodes at each pattern's posterior mode, scaled by the curvature there."""
     found = [_modes(patterns, rows, slopes, intercepts) for rows in patterns.blocks(len(intercepts))]
     centres, precisions = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    return AdaptiveNodes(rule, axes, centres, np.linalg.inv(np.linalg.cholesky(precisions)))
+    placements = np.pad(np.linalg.inv(np.linalg.cholesky(precisions)), [(0, 0), (0, 1), (0, 1)])
+    placements[:, -1, :-1], placements[:, -1, -1] = centres, 1
+    return AdaptiveNodes(rule, axes, placements)
 
 
 def _modes(patterns: Patterns, rows: slice, slopes: Floats, intercepts: Floats) -> tuple[Floats, Floats]:

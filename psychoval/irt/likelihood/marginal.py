@@ -14,6 +14,7 @@ from psychoval.results import Floats, Ints
 
 # By number of factors: the spacing of the coarsest grid in posterior SDs, and its radius.
 COARSEST = {1: (1.5, 7.0), 2: (1.7, 5.4), 3: (2.0, 5.0), 4: (2.1, 4.8), 5: (2.1, 4.8), 6: (2.1, 5.0)}
+FINEST = {1: 7, 2: 4, 3: 3, 4: 3, 5: 3, 6: 2, 7: 1, 8: 1}  # the last level worth its cost
 REFINEMENT = 0.82
 MOST_GRID_CELLS = 3e7  # nodes x boundaries
 
@@ -83,11 +84,14 @@ def _fineness(factors: int, level: int) -> tuple[float, float]:
     return step * REFINEMENT**level, radius + (1.0 if factors == 1 else 0.45) * level
 
 
+def finest_level(factors: int, bifactor: bool = False) -> int:
+    return FINEST.get(2 if bifactor else factors, 3)
+
+
 def _adaptive_rule(factors: int, level: int) -> Rule:
-    order = max(3, 8 - factors) + level
-    return (
-        hermite(factors, order) if order**factors <= 16_000 and factors < 8 else sobol(factors, 1024 << level)
-    )
+    if factors > max(FINEST):
+        return sobol(factors, 2048 << level)
+    return hermite(factors, max(3, 8 - factors) + level)
 
 
 def _grid_is_cheaper(patterns: Patterns, precision: Floats, level: int) -> bool:
@@ -96,10 +100,11 @@ def _grid_is_cheaper(patterns: Patterns, precision: Floats, level: int) -> bool:
         return True
     # Nanoseconds a pattern, compared at one level so that refining seldom changes the kind of node.
     boundaries = patterns.boundaries
-    shared = lattice_size(precision, *_fineness(factors, 1)) * (3 + 0.1 * patterns.varying.sum())
-    own = len(_adaptive_rule(factors, 1).points) * (40 + 6 * np.minimum(boundaries.counts, 2).sum())
+    shared = lattice_size(precision, *_fineness(factors, 2)) * (3 + 0.15 * patterns.varying.sum())
+    own = len(_adaptive_rule(factors, 2).points) * (40 + 3 * np.minimum(boundaries.counts, 2).sum())
     cells = lattice_size(precision, *_fineness(factors, level)) * len(boundaries.item)
-    return (shared < 3 * own or factors <= 3 and shared < 15 * own) and cells < MOST_GRID_CELLS
+    # Steep items make posteriors lopsided, which a grid takes far better. So it may cost more.
+    return shared < {2: 50, 3: 40, 4: 6}.get(factors, 2) * own and cells < MOST_GRID_CELLS
 
 
 def _bifactor_nodes(patterns: Patterns, weighted: Floats, specific: Ints, level: int) -> BifactorGrid:
