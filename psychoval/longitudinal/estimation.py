@@ -13,6 +13,7 @@ from psychoval.results import Floats
 GAIN_LEFT = 1e-4  # in log-likelihood: the estimates are within 0.015 SE of the maximum
 NO_LOSS = 1e-3  # a variance whose removal costs less is zero
 NEARBY = 0.1  # after a smaller gain, the information of the level before still holds
+WIDE = 1.0  # a log-normal SD
 RISING = "the likelihood is still rising"
 
 
@@ -25,9 +26,24 @@ class Maximum:
     inverse: Floats  # of the information
     problem: str | None = None  # why it is no maximum
     quadrature_error: float = 0.0  # in log-likelihood, if the two finest levels still disagree
+    widened: tuple[str, ...] = ()  # the effects whose SEs come from the likelihood ratio
 
 
 def maximise(likelihood: Likelihood) -> Maximum:
+    found = _refined(likelihood)
+    population = found.likelihood.population
+    # A wide log-normal spread of a small effect can be a lesser peak; so can the end of a failed search.
+    for k, effect in enumerate(population.effects[: population.outer]):
+        place = len(population.estimated) + k
+        if found.problem or (effect.lognormal and abs(found.point.x[place]) > WIDE):
+            simpler = maximise(likelihood.of(population.without(place, population.start)[0]))
+            if not simpler.problem and simpler.point.value > found.point.value - NO_LOSS:
+                return simpler
+    return _within_likelihood_ratio(found)
+
+
+def _refined(likelihood: Likelihood) -> Maximum:
+    """Raise the level until the maximum stands still."""
     point = likelihood(0, likelihood.population.start)
     if point.value == -np.inf:
         raise ModelError(
@@ -52,6 +68,26 @@ def maximise(likelihood: Likelihood) -> Maximum:
         if found.problem and level > 1:
             break
         level += 1
+    return found
+
+
+def _within_likelihood_ratio(found: Maximum) -> Maximum:
+    """Widen the SE of a small log-normal effect that Wald's test would call clearer than it is.
+
+    Near zero such an effect trades off against its variance, and the likelihood can have a sharp but low peak.
+    """
+    population, x = found.likelihood.population, found.point.x
+    for effect in () if found.problem else population.effects[: population.outer]:
+        place = population.estimated.index(effect.parameter)
+        along, variance = found.inverse[:, place], found.inverse[place, place]
+        if not effect.lognormal or (wald := x[place] ** 2 / variance) < 2.5:
+            continue
+        # Any point with no effect bounds the likelihood ratio from above.
+        none = x - along * x[place] / variance
+        bound = max(2 * (found.point.value - found.likelihood(1, none).value), 0.1)
+        if bound < min(wald / 1.25, 12):
+            inverse = found.inverse + (wald / bound - 1) * np.outer(along, along) / variance
+            found = replace(found, inverse=inverse, widened=(*found.widened, effect.name))
     return found
 
 

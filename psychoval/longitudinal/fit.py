@@ -64,6 +64,11 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
                 f"The OFV still moved by {2 * maximum.quadrature_error:.1f} at the last rise in nodes: "
                 "the patients' random effects are far from normal."
             )
+        notes += [
+            f"The likelihood is far from quadratic in '{name}', so its SE is widened to agree with the "
+            "likelihood-ratio test of no effect."
+            for name in maximum.widened
+        ]
         return cls(
             reader.model,
             params.mask(params.isna() & ~names.str.startswith("cor_"), 0.0),

@@ -17,7 +17,7 @@ from psychoval.results import Floats, Ints
 ADAPTED = {1: (3, 7, 15, 31, 61), 2: (3, 5, 9, 15, 25), 3: (3, 5, 7, 11), 4: (1, 3, 5, 7), 5: (1, 3, 4, 5)}
 # The same for the other effects where some are outer ones, and for those by their own number.
 WITHIN = {1: (1, 1, 1, 1), 2: (1, 3, 7, 15), 3: (1, 3, 5, 7), 4: (1, 3, 4, 5), 5: (1, 3, 3, 3)}
-OUTER = {1: (5, 11, 25, 61), 2: (3, 6, 12, 24), 3: (3, 4, 6, 9)}
+OUTER = {1: (5, 11, 45, 151), 2: (3, 6, 12, 24), 3: (3, 4, 6, 9)}
 
 
 @dataclass(eq=False)
