@@ -15,6 +15,7 @@ from psychoval.link.curves import Link, build_link
 from psychoval.results import Floats, Ints
 
 PATTERNS = 2048  # a domain with more response patterns is sampled, this many times
+SAMPLED_STEP = 0.5  # of psi; between, the sampled part is interpolated
 STANDARD_PSI = np.linspace(-5, 5, 41)
 STANDARD_WEIGHTS = np.exp(-0.5 * STANDARD_PSI**2) / np.exp(-0.5 * STANDARD_PSI**2).sum()
 
@@ -87,23 +88,36 @@ def _bounded_integer(cuts: Floats, level: pd.DataFrame, change: pd.DataFrame) ->
 
 def _domain_information(domain: Bank, psi: Floats, rng: np.random.Generator) -> Floats:
     """That of the domain's sum, which is exact, plus what its response patterns add."""
+    from scipy.interpolate import PchipInterpolator
+
     link = build_link(domain)
-    probabilities, derivatives = link.pmf(psi), link.pmf(psi, derivative=1)
-    sum_trends = _ratio(derivatives, probabilities, 0.0)
-    items, points, weights = next(clusters(domain, psi))
+    sampled = math.prod(len(item.levels) for item in domain.items) > PATTERNS
+    count = int(np.ptp(psi) / SAMPLED_STEP) + 2
+    if sampled and count < len(psi) and np.ptp(psi):
+        knots = np.linspace(psi.min(), psi.max(), count)
+        added = PchipInterpolator(knots, _added_by_patterns(link, knots, rng))(psi)
+    else:
+        added = _added_by_patterns(link, psi, rng if sampled else None)
+    return _discrete(link.pmf(psi), link.pmf(psi, derivative=1)) + added
+
+
+def _added_by_patterns(link: Link, psi: Floats, rng: np.random.Generator | None) -> Floats:
+    """Over drawn patterns or, without `rng`, over all."""
+    sum_trends = _ratio(link.pmf(psi, derivative=1), link.pmf(psi), 0.0)
+    items, points, weights = next(clusters(link.bank, psi))
     levels = np.concatenate([item.levels for item in items])
     shape = (len(levels), len(psi), len(weights))
     logs = np.log(np.maximum(np.vstack([item.probabilities(points) for item in items]), 1e-300)).reshape(
         shape
     )
     trends = np.vstack([item.slopes[0] * item.trend(points) for item in items]).reshape(shape)
-    sampled = math.prod(len(item.levels) for item in items) > PATTERNS
-    uniform, specific = rng.random((len(items), PATTERNS)), rng.standard_normal(PATTERNS)
-    if not sampled:
+    if rng:
+        uniform, specific = rng.random((len(items), PATTERNS)), rng.standard_normal(PATTERNS)
+    else:
         chosen = _indicators(items, np.array(list(itertools.product(*(item.levels for item in items)))).T)
     added = np.empty(len(psi))
     for at, general in enumerate(psi):
-        if sampled:
+        if rng:
             theta = np.column_stack([np.full(PATTERNS, general), specific])
             draws = [item_scores_at(item, theta, row) for item, row in zip(items, uniform, strict=True)]
             chosen = _indicators(items, np.array(draws))
@@ -111,8 +125,8 @@ def _domain_information(domain: Bank, psi: Floats, rng: np.random.Generator) -> 
         marginal = joint.sum(axis=1)
         pattern_trend = _ratio((joint * (chosen @ trends[:, at])).sum(axis=1), marginal, 0.0)
         gap = pattern_trend - sum_trends[at, (chosen @ levels).astype(int) - link.score_range[0]]
-        added[at] = np.average(gap**2, weights=None if sampled else marginal)
-    return _discrete(probabilities, derivatives) + added
+        added[at] = np.average(gap**2, weights=None if rng else marginal)
+    return added
 
 
 def _indicators(items: list[Item], scores: Ints) -> Floats:

@@ -179,3 +179,12 @@ def test_a_long_scale_of_equal_items_is_binomial_far_into_its_tails():
     link = pv.build_link(pv.Bank(tuple(pv.Item(f"q{k}", (1.0,), (0.0,), (0, 1), (0, 1)) for k in range(330))))
     expected = binom.pmf(link.scores, 330, expit(PSI)[:, None])
     assert_allclose(link.pmf(PSI), expected, rtol=1e-9, atol=1e-250)
+
+
+def test_sampled_patterns_give_nearly_the_information_of_all(bifactor_bank, monkeypatch):
+    link, psi = pv.build_link(bifactor_bank), np.linspace(-3, 3, 31)
+    exact = link.information(psi)["items"]
+    monkeypatch.setattr("psychoval.link.information.math.prod", lambda sizes: np.inf)
+    sampled = link.information(psi)["items"]
+    assert (sampled != exact).all()
+    assert_allclose(sampled, exact, rtol=0.01)
