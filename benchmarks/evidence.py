@@ -30,9 +30,12 @@ SIZES = [
 ]
 IN_R = f"""
 suppressMessages({{library(psych); library(lavaan); library(jsonlite)}})
-knee <- read.csv("{KNEE.as_posix()}"); before <- knee[knee$visit == "baseline", ]; after <- knee[knee$visit == "month6", ]
+knee <- read.csv("{KNEE.as_posix()}")
+before <- knee[knee$visit == "baseline", ]; after <- knee[knee$visit == "month6", ]
 items <- na.omit(before[, setdiff(grep("^oks_", names(knee), value = TRUE), "oks_total")])
 both <- na.omit(data.frame(change = after$oks_total - before$oks_total, improved = after$success <= 2))
+stable <- na.omit(cbind(before$oks_total, after$oks_total)[which(after$success == 3), ])
+resample <- function() both[sample(nrow(both), replace = TRUE), ]
 timed <- function(work) {{ took <- system.time(value <- work)[["elapsed"]]; c(took, value) }}
 predictive <- function(d) {{
   b <- glm.fit(cbind(1, d$change), d$improved, family = binomial())$coefficients
@@ -41,9 +44,9 @@ predictive <- function(d) {{
 cat(toJSON(digits = 10, list(
   polychorics = timed(lavCor(items, ordered = TRUE)[1, 2]),
   alpha = timed(psych::alpha(items)$total$raw_alpha),
-  icc = timed(ICC(na.omit(cbind(before$oks_total, after$oks_total)[which(after$success == 3), ]), lmer = FALSE)$results$ICC[2]),
+  icc = timed(ICC(stable, lmer = FALSE)$results$ICC[2]),
   spearman = timed(cor(before$oks_total, before$eq5d_index, method = "spearman", use = "complete.obs")),
-  thresholds = timed({{ replicate({RESAMPLES}, predictive(both[sample(nrow(both), replace = TRUE), ])); predictive(both) }}))))
+  thresholds = timed({{ replicate({RESAMPLES}, predictive(resample())); predictive(both) }}))))
 """
 
 

@@ -19,7 +19,10 @@ import pandas as pd
 
 from benchmarks.harness import save
 from psychoval.errors import PsychovalError
+from psychoval.irt.estimation import Surface
+from psychoval.irt.likelihood.marginal import finest_level
 from psychoval.jobs.validate import Validated, validate
+from psychoval.numerics.optimiser import ascend
 from psychoval.numerics.parallel import run_replicates
 from psychoval.report.document import Table
 from psychoval.report.writers.grids import grids
@@ -149,6 +152,20 @@ def unexplained(result: Validated) -> Iterator[str]:
                 yield f"{getattr(block, 'name', 'paragraph')}: {text[:200]}"
 
 
+def beaten(result: Validated) -> Iterator[str]:
+    """Each fit that reads "converged" although finer nodes and a tighter tolerance raise it by over 0.05."""
+    found = result.results.calibration.analyses if result.results.calibration else None
+    for model in (*found.dimensions.solutions, *found.models.values()) if found else ():
+        if model.sound:
+            estimate = model.fit.estimate
+            group = estimate.model.groups[0]
+            level = min(finest_level(group.factors, group.specific is not None), 5)
+            surface = Surface(estimate.model, estimate.x, level)
+            tighter = ascend(surface, surface(estimate.x), estimate.covariance, 1e-8, 100)[0]
+            if (gain := surface.llf(tighter) - model.fit.llf) > 0.05:
+                yield f"{model.name}: {gain:.3f}"
+
+
 def _hang(*_: Any) -> None:
     raise TimeoutError
 
@@ -167,6 +184,8 @@ def run_study(number: int, rng: np.random.Generator, write_every: int, irt: bool
             result = validate(plan, data, folder if number % write_every == 0 else None)
         problems = list(unexplained(result))
         outcome, detail = ("unexplained NaN", problems[0]) if problems else ("report", "")
+        if better := next(beaten(result), ""):
+            outcome, detail = "beaten by a tighter refit", better
     except PsychovalError as error:
         outcome, detail = "stopped with a message", str(error)
     except TimeoutError:

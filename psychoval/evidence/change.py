@@ -234,10 +234,9 @@ def _side(
 
     for row in rows:
         if np.isfinite(row["estimate"]):
-            backwards = (
-                f"these patients' scores show no {side}" if direction * tied(row["estimate"]) <= 0 else ""
-            )
-            row["reason"] = doubt or backwards or row["reason"]
+            what = "the cut is" if row["method"] in CLASSIFIERS else "these patients' scores show"
+            backwards = f"{what} no {side}" if direction * tied(row["estimate"]) <= 0 else ""
+            row["reason"] = doubt or row["reason"] or backwards
         row.update(side=side, in_range=not row["reason"])
     usable = [row["estimate"] for row in rows if row["in_range"]]
     overview = {

@@ -112,7 +112,7 @@ def cumulative_curves(curves: Curves, change: str, order: Sequence[str]) -> "Fig
                 100 * np.r_[0, steps[key], steps[key].iloc[-1]] for key in ("share", "ci_low", "ci_high")
             )
             high[0] = 100 - low[-1]
-            panel.fill_between(x, low, high, step="post", color=look["color"], alpha=0.1, linewidth=0)
+            panel.fill_between(x, low, high, step="post", color=look["color"], alpha=0.08, linewidth=0)
             panel.step(x, share, where="post", **look)
         _mark(panel, thresholds)
         panel.margins(x=0)
@@ -132,7 +132,7 @@ def density_curves(curves: Curves, change: str, order: Sequence[str]) -> "Figure
 
 
 def _curve_height(curves: Curves) -> float:
-    return 3.4 if len(curves) <= 2 else 2.5
+    return 2.9 if len(curves) <= 2 else 2.3
 
 
 def _mark(panel: "Axes", thresholds: Iterable[float]) -> None:

@@ -55,7 +55,7 @@ known_groups:
 treatment: {column: arm, reference: Placebo}
 
 irt:
-  max_factors: 4
+  factors: 4                      # as the instrument claims; by default, the fewest that fit
   prior: 3                        # weak; 110 patients alone don't pin down a bifactor item's slopes
   dif: [stage]
   sensitivity_visits: [Week 12]

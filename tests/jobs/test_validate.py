@@ -19,7 +19,10 @@ from psychoval.study.demo import demo_plan, demo_trial
 FULL = yaml.safe_load(demo_plan())
 PLAN = FULL | {"irt": False, "bootstrap": 100}
 BARE = {key: PLAN[key] for key in ("data", "instrument", "irt", "scores")}
-SECTIONS = ["Summary", "Sample", "Items", "Dimension", "odels", "DIF|Differential", "Scoring", "Reliability", "Validity", "Responsiveness", "Meaningful", "Treatment", "link", "Appendix"]
+SECTIONS = (
+    "Summary.*Sample.*Items.*Dimensions.*Item response models.*Differential.*Scoring.*Reliability.*Validity"
+    ".*Responsiveness.*Meaningful.*Treatment.*Total-score link.*Appendix"
+)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +51,7 @@ def demo(tmp_path_factory):
 def test_the_demo_has_every_section_in_order_and_no_subject(demo):
     html = (demo / "report.html").read_text(encoding="utf-8")
     headings = "\n".join(re.findall(r"<h2.*?</h2>", html, re.S))
-    assert re.search(".*".join(f"({title})" for title in SECTIONS), headings, re.S), headings
+    assert re.search(SECTIONS, headings, re.S), headings
     assert not (demo / "patient_scores.csv").exists()
     written = [
         html,
@@ -119,6 +122,23 @@ def test_hypotheses_have_a_sign_and_bounds(trial):
     }
     table = pv.validate(BARE | {"comparators": comparators}, trial).tables["validity"]
     assert table.query("visit == 'Baseline'")["status"].tolist() == ["not met"] * 3 + ["met"]
+
+
+def test_a_miss_that_rounding_would_hide_is_spelled_out(trial, result):
+    least = result.tables["retest"]["estimate"].iloc[0] + 0.001
+    plan = BARE | {"retest": PLAN["retest"], "criteria": {"reliability": least}}
+    row = pv.validate(plan, trial).tables["retest"].iloc[0]
+    assert (row["status"], row["reason"]) == ("not met", f"unrounded: {row['estimate']:.4f}")
+
+
+def test_domains_found_by_the_efa_can_be_scored(trial):
+    instrument = PLAN["instrument"] | {"domains": {}, "items": [f"q{k}" for k in range(11, 19)]}
+    found = pv.validate(
+        BARE | {"instrument": instrument, "scores": ["domains"], "irt": {"factors": 2}}, trial
+    )
+    scores = found.results.patient_scores().iloc[:, 2:]
+    expected = [trial[names].sum(axis=1).tolist() for names in np.reshape(instrument["items"], (2, 4))]
+    assert sorted(scores.T.to_numpy().tolist()) == sorted(expected)
 
 
 def test_known_groups_by_median_and_by_named_order(trial, wide):

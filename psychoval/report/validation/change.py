@@ -89,11 +89,16 @@ def _ranges(scope: Scope, change: ChangeEvidence) -> Table:
         for row in rows.itertuples()
     ]
     finding = f"{lead}The recommended range of thresholds: {'; '.join(said)}."
+    sem = change.distribution_based["sem"].iloc[0]
+    if (rows[["range_low", "range_high"]].abs() <= sem).any(axis=None):
+        finding += f" Values within ±{number(sem)}, the SEM, can't be told from measurement error."
+    medians = [span(pd.Series(ends)) for ends in zip(frame["median_low"], frame["median_high"], strict=True)]
     columns = [
         SIDE,
         Column("estimates", "Estimates in it", "count"),
         Column("range_low", "From"),
         Column("range_high", "To"),
+        Column("medians", "The anchors' medians"),
     ]
     footnotes = [
         "The range spans the anchor-based estimates, over anchors and visits, that pass every check: an "
@@ -110,7 +115,8 @@ def _ranges(scope: Scope, change: ChangeEvidence) -> Table:
         columns,
         finding,
         footnotes,
-        visits=visits,
+        frame.assign(medians=medians),
+        visits,
     )
 
 
@@ -195,13 +201,15 @@ def _by_baseline(scope: Scope, change: ChangeEvidence) -> Table:
         columns=["anchor", "visit", "group", *thirds],
     ).assign(score=rows["score"].iloc[0])
     first = next(own for _, own in rows.groupby(["anchor", "visit"], sort=False))
-    level = first[first["group"] == first.groupby("group", sort=False)["n"].sum().idxmax()]
+    sizes = first.groupby("group", sort=False)["n"].sum()
+    target = change.analyses[tuple(first[["score", "anchor", "visit"]].iloc[0])].thresholds["group"].iloc[0]
+    level = first[first["group"] == (target if target in sizes else sizes.idxmax())]
     said = ", ".join(
         f"{number(row.median)} in the {row.baseline.lower()} third" for row in level.itertuples()
     )
     finding = (
-        f"At the commonest level of {first['anchor'].iloc[0]} (“{level['group'].iloc[0]}”, "
-        f"{first['visit'].iloc[0]}), the median change is {said}."
+        f"For “{level['group'].iloc[0]}” on {first['anchor'].iloc[0]} at {first['visit'].iloc[0]}, "
+        f"the median change is {said}."
     )
     footnote = (
         "Median change (n), by thirds of the baseline score; ties stay together, with the milder third. "

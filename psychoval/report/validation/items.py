@@ -88,17 +88,19 @@ def _polychorics(scope: Scope) -> list[Block]:
         Column("median", "Median"),
         Column("maximum", "Highest"),
         Column("smallest_eigenvalue", "Smallest eigenvalue", 3),
+        Column("smoothing", "Largest move if smoothed", 3),
     ]
     finding = unevaluable(summary)
     if items.correlations:
-        notes = [
-            f"{row.visit}: {row.reason}" for row in summary.itertuples() if row.reason and not row.status
-        ]
+        noted = summary[summary["notes"].fillna("") != ""]
+        notes = [f"{row.visit}: {row.notes}" for row in noted.head(1).itertuples()]
+        if len(noted) > 1:
+            notes.append(f"The table's CSV file has the notes for {listing(noted['visit'][1:])}.")
         whole = pd.concat([summary["minimum"], summary["maximum"]])
-        finding = " ".join([f"Correlations between items run from {span(whole)}.", *notes[:3]])
+        finding = " ".join([f"Correlations between items run from {span(whole)}.", *notes])
     method = (
         "Two-step maximum likelihood; tetrachoric between binary items. n is that of the pair with the "
-        "fewest."
+        "fewest. A matrix with a negative eigenvalue is not positive definite, and is reported unsmoothed."
     )
     blocks: list[Block] = [
         scope.table(

@@ -94,7 +94,9 @@ def _missing(scope: Scope) -> Table:
     printed = pd.DataFrame({"item": frame["item"].unique()} | wide)
     columns = [Column(f"at {visit}", f"{visit} (n = {count(n)})", "percent") for visit, n in sizes.items()]
     finding = "Every patient who answered any item answered them all."
-    if frame["count"].any():
+    if not frame["count"].any():
+        printed = printed.head(1).assign(item="Each item")
+    else:
         worst = frame.loc[frame["share"].idxmax()]
         finding = (
             f"{percent(frame['count'].sum() / frame['n'].sum())} of the answers are missing; the most for "

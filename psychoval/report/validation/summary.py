@@ -43,12 +43,7 @@ def criteria_table(validation: Validation) -> pd.DataFrame:
 def summary_section(validation: Validation, criteria: pd.DataFrame) -> Section:
     scope = Scope(validation, validation.evidence[0])
     (_, primary), *others = criteria.groupby(["population", "score"], sort=False)
-    counts = Counter(primary["status"])
-    met, failed, skipped = (
-        f"{counts[status] or 'none'} {'are' if counts[status] > 1 else 'is'} {status}"
-        for status in (MET, NOT_MET, NOT_EVALUABLE)
-    )
-    finding = f"Of {len(primary)} criteria, {met}, {failed} and {skipped}."
+    finding = _counted(primary)
     columns = [
         Column("property", "Property", "text"),
         Column("criterion", "Criterion", "text"),
@@ -70,6 +65,15 @@ def summary_section(validation: Validation, criteria: pd.DataFrame) -> Section:
         *(Paragraph(text, alert=True) for text in _alerts(scope) if text),
     ]
     return Section("Summary", blocks + ([_others(scope, others)] if others else []))
+
+
+def _counted(criteria: pd.DataFrame) -> str:
+    counts = Counter(criteria["status"])
+    met, failed, skipped = (
+        f"{counts[status] or 'none'} {'are' if counts[status] > 1 else 'is'} {status}"
+        for status in (MET, NOT_MET, NOT_EVALUABLE)
+    )
+    return f"Of {len(criteria)} criteria, {met}, {failed} and {skipped}."
 
 
 def _alerts(scope: Scope) -> list[str]:
@@ -99,9 +103,10 @@ def _others(scope: Scope, groups: list[tuple[Any, pd.DataFrame]]) -> Table:
         Column("not_evaluable", "Not evaluable", "count"),
         Column("which", "Criteria not met", "result"),
     ]
-    finding = f"{(frame['not_met'] == 0).sum()} of these {len(frame)} have no criterion that is not met."
+    finding = _counted(pd.concat([rows for _, rows in groups]))
     title = "Criteria for the other scores and populations"
-    return Table("criteria_overview", title, frame, columns, finding, scope.heading(scope.validation.visits))
+    heading = "; ".join(f"{each.population}, N = {each.patients:,}" for each in scope.validation.evidence)
+    return Table("criteria_overview", title, frame, columns, finding, heading)
 
 
 def _combined(

@@ -160,7 +160,7 @@ def change_evidence(
         ),
         ranges=table(
             [_range(score, side, anchors, thresholds) for score in scores for side in SIDES],
-            "score side range_low range_high estimates status reason",
+            "score side range_low range_high median_low median_high estimates status reason",
         ),
         regions=_regions(cohort, scores),
         ecdf=stacked("ecdf", ECDF_COLUMNS),
@@ -219,9 +219,11 @@ def _support(cohort: Cohort, score: Score, reliability: Reliability) -> Row:
 def _range(score: Score, side: str, anchors: pd.DataFrame, thresholds: pd.DataFrame) -> Row:
     own = thresholds[(thresholds["score"] == score.name) & (thresholds["side"] == side)]
     usable = own.loc[own["in_range"].astype(bool), "estimate"]
-    row = {"score": score.name, "side": side, "estimates": len(usable)}
+    row: Row = {"score": score.name, "side": side, "estimates": len(usable)}
     if len(usable):
-        return row | {"range_low": usable.min(), "range_high": usable.max()} | verdict(True, score.doubt)
+        medians = usable[own["method"] == "median"]
+        row |= {"range_low": usable.min(), "range_high": usable.max()}
+        return row | {"median_low": medians.min(), "median_high": medians.max()} | verdict(True, score.doubt)
     reasons = (
         own.loc[own["method"] == "median", "reason"]
         if len(own)

@@ -56,7 +56,11 @@ def item_evidence(cohort: Cohort) -> ItemEvidence:
                 "median": pairs.median(),
                 "maximum": pairs.max(),
             }
-            summary |= {"smallest_eigenvalue": found.eigenvalues[-1], "reason": " ".join(found.notes)}
+            summary |= {
+                "smallest_eigenvalue": found.eigenvalues[-1],
+                "smoothing": (found.smoothed - found.matrix).abs().max(axis=None),
+                "notes": " ".join(found.notes),
+            }
         except NotEvaluableError as error:
             summary = {"n": len(items)} | not_evaluable(error)
         summaries.append({"visit": visit} | summary)
@@ -65,7 +69,7 @@ def item_evidence(cohort: Cohort) -> ItemEvidence:
         _endorsement(cohort, responses[cohort.visits.index(cohort.baseline)]),
         pd.concat(missing, ignore_index=True),
         matrices,
-        table(summaries, "visit n minimum median maximum smallest_eigenvalue status reason"),
+        table(summaries, "visit n minimum median maximum smallest_eigenvalue smoothing notes status reason"),
     )
 
 

@@ -20,7 +20,7 @@ from psychoval.study.validation.verdicts import (
     not_evaluable,
     present,
     table,
-    verdict,
+    within,
 )
 from psychoval.study.validation_plan import Stable, ValidationPlan
 
@@ -104,7 +104,7 @@ def _coefficient(row: Row, name: str, sd: float, least: float, doubt: str) -> Ro
         return row | not_evaluable(row["omega_problem"])
     sem = sd * np.sqrt(1 - np.clip(estimate, 0, 1))
     values = {"estimate": estimate, "ci_low": row[f"{name}_low"], "ci_high": row[f"{name}_high"], "sem": sem}
-    return row | values | verdict(estimate >= least, doubt)
+    return row | values | within(estimate, least, doubt=doubt)
 
 
 def _item(row: Row, least: float, doubts: dict[str, str]) -> Row:
@@ -112,13 +112,13 @@ def _item(row: Row, least: float, doubts: dict[str, str]) -> Row:
         return row
     if np.isnan(row["item_total"]):
         return row | not_evaluable("the item, or the rest of the score, does not vary")
-    return row | verdict(row["item_total"] >= least, doubts.get(row["item"], ""))
+    return row | within(row["item_total"], least, doubt=doubts.get(row["item"], ""))
 
 
 @attempted
 def _retest(score: Score, pair: list[Floats], least: float) -> Row:
     found = icc(np.transpose(pair))
-    return fields_of(found) | {"agreement": found} | verdict(found.estimate >= least, score.doubt)
+    return fields_of(found) | {"agreement": found} | within(found.estimate, least, doubt=score.doubt)
 
 
 def stable_rules(plan: ValidationPlan) -> list[Stable]:

@@ -1,9 +1,9 @@
 """The scores that a plan names: the total or a domain, with unit or empirical weights."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from psychoval.data.instrument import TOTAL, Instrument
 from psychoval.data.levels import fold
@@ -72,10 +72,10 @@ def make_scores(cohort: Cohort, calibration: Calibration | None) -> tuple[list[S
             weighted = calibration.weighted_scores(cohort.data.frame)
         except NotEvaluableError as error:
             reason = str(error)
-    scores = []
+    scores, trusted = [], bool(calibration and calibration.fit and calibration.fit.converged)
     for name, weights in wanted or [(TOTAL, False)]:
         score = _summed(instrument, name, values[name].to_numpy())
-        scores.append(_weighted(score, instrument, weighted, reason, calibration) if weights else score)
+        scores.append(_weighted(score, instrument, weighted, reason, trusted) if weights else score)
     return scores, notes
 
 
@@ -91,7 +91,9 @@ def _summed(instrument: Instrument, name: str, values: Floats) -> Score:
     )
 
 
-def _weighted(unit: Score, instrument: Instrument, table: Any, reason: str, calibration: Any) -> Score:
+def _weighted(
+    unit: Score, instrument: Instrument, table: pd.DataFrame | None, reason: str, trusted: bool
+) -> Score:
     """It follows its twin in direction and in the rule for missing items."""
     score = replace(
         unit,
@@ -105,5 +107,5 @@ def _weighted(unit: Score, instrument: Instrument, table: Any, reason: str, cali
         absent = reason or "the chosen item response model has no such score"
         return replace(score, values=np.full_like(unit.values, np.nan), absent=absent)
     values = table[unit.name].to_numpy() * (-1 if instrument.scoring.descends else 1)
-    doubt = "the score rests on a fit that can't be trusted" if calibration.fit.problems else ""
+    doubt = "" if trusted else "the score rests on a fit that can't be trusted"
     return replace(score, values=np.where(np.isnan(unit.values), np.nan, values), doubt=doubt)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from psychoval.data.stand_in import stand_in_data
 from psychoval.data.study import StudyData
@@ -34,7 +35,9 @@ def stand_in_study(plan: ValidationPlan) -> StudyData:
     data = stand_in_data(
         plan.data, plan.columns, plan.instrument, plan.numeric_columns, levels, filter(None, visits)
     )
-    return replace(data, frame=_with_every_population(plan, data))
+    frame = _with_every_population(plan, data)
+    frame.loc[0, plan.instrument.items[0]] = np.nan  # so that the table of missing answers lists each item
+    return replace(data, frame=frame)
 
 
 def _anchor_levels(anchor: Anchor) -> list[float]:
@@ -49,7 +52,7 @@ def _anchor_levels(anchor: Anchor) -> list[float]:
     return levels
 
 
-def _with_every_population(plan: ValidationPlan, data: StudyData) -> Any:
+def _with_every_population(plan: ValidationPlan, data: StudyData) -> pd.DataFrame:
     """A population of several rules might be empty by chance, so each gets patients of its own."""
     frame = data.frame.copy()
     turn = np.arange(len(frame)) // len(data.visits) % (2 * len(plan.populations) or 1)

@@ -15,7 +15,7 @@ from psychoval.evidence.responsiveness import responsiveness
 from psychoval.results import Floats
 from psychoval.study.validation.cohort import Cohort
 from psychoval.study.validation.scores import Score
-from psychoval.study.validation.verdicts import Row, attempted, fields_of, present, table, verdict
+from psychoval.study.validation.verdicts import Row, attempted, fields_of, present, table, verdict, within
 from psychoval.study.validation_plan import Comparator, Grouping
 
 _CORRELATIONS = (
@@ -58,7 +58,7 @@ def _hypothesis(cohort: Cohort, score: Score, x: Floats, y: Floats, expected: tu
 @attempted
 def _correlation(score: Score, x: Floats, y: Floats, expected: tuple[float, float]) -> Row:
     found = spearman(x, y)
-    return fields_of(found) | verdict(expected[0] <= round(found.estimate, 12) <= expected[1], score.doubt)
+    return fields_of(found) | within(found.estimate, *expected, score.doubt)
 
 
 def _correlations(cohort: Cohort, scores: list[Score]) -> pd.DataFrame:

@@ -22,6 +22,13 @@ def verdict(met: Any, doubt: str = "") -> Row:
     return {"status": MET if met else NOT_MET, "reason": ""}
 
 
+def within(estimate: float, low: float, high: float = np.inf, doubt: str = "") -> Row:
+    """The verdict on an estimate. One that misses a bound only before rounding says so."""
+    met = low <= round(estimate, 12) <= high
+    narrow = not met and low - 0.005 <= estimate <= high + 0.005
+    return verdict(met, doubt) | ({"reason": f"unrounded: {estimate:.4f}"} if narrow else {})
+
+
 def not_evaluable(reason: object) -> Row:
     return {"status": NOT_EVALUABLE, "reason": str(reason)}
 
