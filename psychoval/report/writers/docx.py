@@ -101,7 +101,9 @@ def _define_style(
     word: Any, name: str, size: float, before: float, after: float, colour: str, bold: bool
 ) -> None:
     if name not in word.styles:
-        word.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH).base_style = word.styles["Normal"]
+        word.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH, builtin=name.islower()).base_style = word.styles[
+            "Normal"
+        ]
     style = word.styles[name]
     style.element.remove(style.element.get_or_add_rPr())  # the template's theme fonts
     style.font.name, style.font.size, style.font.bold = "Arial", Pt(size), bold

@@ -114,11 +114,11 @@ def lay_out(document: Document, dpi: int) -> Pages:
     pictures = iter(draw_all([block for block, _ in blocks if isinstance(block, Figure)], dpi))
     elements: list[Element] = []
     frames, taken = {}, set[str]()
-    said = ""  # a figure of the table above it need not repeat the finding
+    said = ("", "")  # a figure of the table above it need not repeat the finding
     numbers: Counter[str] = Counter()
     for block, place in blocks:
         if isinstance(block, Section):
-            said, number = "", ".".join(map(str, place))
+            said, number = ("", ""), ".".join(map(str, place))
             anchor = f"section_{number.replace('.', '_')}"
             elements.append(Heading(min(len(place), 4), number, printable(block.title), anchor))
         elif isinstance(block, Table | Figure):
@@ -132,14 +132,14 @@ def lay_out(document: Document, dpi: int) -> Pages:
                 printable(block.title),
                 f"{kind}_{numbers[kind]}",
                 file,
-                "" if block.finding == said else printable(block.finding),
+                "" if (block.finding, block.population) == said else printable(block.finding),
                 printable(block.population),
                 [printable(note) for note in block.footnotes if note],
                 grids(block) if isinstance(block, Table) else [],
                 _on_page(next(pictures)) if isinstance(block, Figure) else None,
             )
             elements.append(exhibit)
-            said = block.finding
+            said = (block.finding, block.population)
         elif any((text := _text(block)).lines):
             elements.append(text)
     facts = {printable(name): printable(fact) for name, fact in document.facts.items()}
