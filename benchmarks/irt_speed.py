@@ -111,7 +111,7 @@ def compare(work: Work) -> dict:
 
 
 def demo_row() -> dict:
-    """The whole command, against R's time for the exploratory and confirmatory fits of the demo's baseline."""
+    """The whole command, against R's time for the demo's fits alone."""
     with tempfile.TemporaryDirectory() as folder:
         time = seconds(
             lambda: subprocess.run(["psychoval", "demo", "--out", folder], check=True, capture_output=True)

@@ -29,6 +29,7 @@ _PUBLIC = {
     "trials.simulation": ["simulate_trial"],
     "trials.sample_size": ["sample_size"],
     "jobs.link": ["export_link"],
+    "jobs.init": ["draft_plan"],
     "jobs.validate": ["validate"],
     "jobs.model": ["model"],
     "jobs.simulate": ["simulate"],

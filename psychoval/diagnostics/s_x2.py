@@ -45,6 +45,8 @@ def item_fit(fit: Fit) -> ItemFit:
         )
     totals, group = patterns.sum(axis=1), fit.estimate.model.groups[0]
     own = np.bincount(group.item_of[group.index[: len(group.item_of)] >= 0], minlength=patterns.shape[1])
+    # Parameters estimated partly from other patients use up fewer of these tables' degrees of freedom.
+    own = np.round(own * n / (fit.responses.categories >= 0).sum(axis=0)).astype(int)
     tests = []
     for answers, joint, parameters in zip(patterns.T, _joint_with_total(fit), own, strict=True):
         observed = np.bincount(totals * joint.shape[1] + answers, counts, joint.size).reshape(joint.shape)

@@ -164,10 +164,17 @@ def estimate(model: Model, starts: list[Floats]) -> Estimate:
             surface, point, inverse = climb(model, point.x, level, 0, inverse)
             llf = surface.llf(point)
     polished, covariance, definite = _polish(surface, point.x)
-    if polished.value - point.value > 1e-3:
-        llf = finer.llf(finer(polished.x))
     stationary = polished.gain(covariance) < 10 * surface.tolerance
-    return Estimate(model, polished.x, llf, covariance, stationary, definite, error, error < allowed)
+    if polished.x is not check.x:
+        check = finer(polished.x)
+    x, llf = check.x, finer.llf(check)
+    # The finer nodes' gradient is at hand, so the last short step toward their maximum is free.
+    if definite and not hopeless and (gain := check.gain(covariance)) < 0.05:
+        step = covariance @ check.gradient
+        if np.abs(step).max() < 0.1:
+            x = x + step
+            llf = finer.llf(Point(x, check.value + gain, check.gradient))
+    return Estimate(model, x, llf, covariance, stationary, definite, error, error < allowed)
 
 
 def _polish(surface: Surface, x: Floats) -> tuple[Point, Floats, bool]:

@@ -59,12 +59,12 @@ def _ball(spacings: Floats, offset: float, radius: float) -> Floats:
 
 @cache
 def hermite(dimensions: int, order: int) -> Rule:
-    """The Gauss-Hermite product rule, less the corners that together weigh under a millionth."""
+    """The Gauss-Hermite product rule, less the corners that together weigh under 1e-8."""
     nodes, weights = hermegauss(order)
     index = np.indices((order,) * dimensions).reshape(dimensions, -1).T
     product = (weights / weights.sum())[index].prod(axis=1)
     ascending = np.sort(product)
-    kept = product >= ascending[ascending.cumsum().searchsorted(1e-6)] * (1 - 1e-9)
+    kept = product >= ascending[ascending.cumsum().searchsorted(1e-8)] * (1 - 1e-9)
     return Rule(nodes[index[kept]], product[kept] / product[kept].sum())
 
 

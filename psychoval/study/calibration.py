@@ -72,7 +72,6 @@ class Calibration:
     criteria: Sequence[Criterion]
     convergence: Sequence[Mapping[str, Any]]
     plan: CalibrationPlan = field(repr=False)
-    instrument: Instrument = field(repr=False)
 
     @property
     def fit(self) -> Fit | None:
@@ -87,14 +86,11 @@ class Calibration:
         return self.analyses.fit.notes if self.analyses else ()
 
     def weighted_scores(self, answers: pd.DataFrame) -> pd.DataFrame:
-        """EAP scores for the total and the instrument's domains, under the instrument's missing-item rule."""
+        """EAP scores for the total and each domain."""
         if self.analyses is None:
             raise NotEvaluableError(self.reason)
-        scored = self.instrument.score(answers).notna()
         banks = self.analyses.scoring.banks
-        return pd.DataFrame(
-            {name: score(bank, answers)["theta"].where(scored[name]) for name, bank in banks.items()}
-        )
+        return pd.DataFrame({name: score(bank, answers)["theta"] for name, bank in banks.items()})
 
 
 def calibrate(
@@ -113,11 +109,9 @@ def calibrate(
     found = _attempt(partial(_analyse, plan, instrument, samples, seed))
     if isinstance(found, str):
         criterion = Criterion.not_evaluable("IRT model fit", f"RMSEA < {plan.criteria.rmsea:g}", found)
-        return Calibration(population, visit, None, found, [criterion], [], plan, instrument)
+        return Calibration(population, visit, None, found, [criterion], [], plan)
     records = _convergence(found)
-    return Calibration(
-        population, visit, found, "", _criteria(found, records, plan), records, plan, instrument
-    )
+    return Calibration(population, visit, found, "", _criteria(found, records, plan), records, plan)
 
 
 def _attempt(analysis: Callable[[], T]) -> T | str:
@@ -181,7 +175,7 @@ def _analyse(
         local_dependence(fit),
         _attempt(partial(item_fit, fit)),
         _test_dif(plan, instrument, sample, settings),
-        decide_scoring(models, fit, models[structure].name, instrument.domains, plan.criteria),
+        decide_scoring(models, fit, models[structure].name, instrument.domains or domains, plan.criteria),
         refits,
         _sensitivity(fit, by_visit, plan),
     )

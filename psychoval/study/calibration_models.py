@@ -150,9 +150,8 @@ def choose_structure(models: dict[str, Candidate], plan: CalibrationPlan) -> tup
         return "correlated", "it fits, and no model that fits has a dominant general factor"
     if good:
         return next(iter(good)), "it is the simplest model that converged and fits"
-    # Equal slopes can't run away, so they would win by default and hide what went wrong.
-    free = models["unidimensional"]
-    eligible = [model for name, model in models.items() if name != "rasch" or free.sound or free.fit is None]
+    # Equal slopes can't run away, so here they could win by default and hide what went wrong.
+    eligible = [model for name, model in models.items() if name != "rasch"]
     chosen, rule = _lowest_bic(eligible)
     return next(name for name, model in models.items() if model is chosen), rule
 

@@ -1,0 +1,110 @@
+"""Every kind of node against brute force, and every derivative against a numerical one."""
+
+import numpy as np
+import pytest
+
+import psychoval as pv
+from benchmarks.simulated import domains_of, study
+from psychoval.irt.estimation import Surface
+from psychoval.irt.groups import GroupedModel
+from psychoval.irt.likelihood.adaptive import adapt
+from psychoval.irt.likelihood.information import EXACT
+from psychoval.irt.likelihood.marginal import log_likelihood
+from psychoval.irt.likelihood.patterns import Patterns
+from psychoval.numerics.quadrature import hermite
+
+MIXED = {"q1": "gpcm", "q2": "gpcm", "q6": "gpcm"}
+
+
+def answers():
+    frame = study(150, 8, 4, factors=2, missing=0.1, seed=3)
+    frame[["q3", "q4"]] = frame[["q3", "q4"]] // 2
+    return frame
+
+
+def fitted(structure):
+    frame = answers()
+    if structure == "exploratory":
+        return pv.fit_efa(frame, n_factors=2, model=MIXED, prior=3)
+    return pv.fit_irt(frame, structure=structure, domains=domains_of(frame, 2), model=MIXED, prior=3)
+
+
+def brute_force(bank, frame):
+    """The likelihood of each row at each node of a product grid, times the node's weight."""
+    axis = np.linspace(-6, 6, 41)
+    standard = np.stack(np.meshgrid(*[axis] * len(bank.factors)), axis=-1).reshape(-1, len(bank.factors))
+    weights = np.exp(-0.5 * (standard**2).sum(axis=1))
+    theta = standard @ np.linalg.cholesky(bank.correlation_matrix).T
+    joint = np.tile(weights / weights.sum(), (len(frame), 1))
+    for item in bank.items:
+        seen = frame[item.name].notna().to_numpy()
+        joint[seen] *= item.probabilities(theta)[frame[item.name][seen].to_numpy(dtype=int)]
+    return theta, joint
+
+
+STRUCTURES = ["unidimensional", "rasch", "correlated", "bifactor", "exploratory"]
+
+
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_likelihood_and_scores_equal_brute_force(structure):
+    fit = fitted(structure)
+    theta, joint = brute_force(fit.bank, answers())
+    assert fit.llf == pytest.approx(np.log(joint.sum(axis=1)).sum(), abs=0.005)
+    posterior = joint / joint.sum(axis=1, keepdims=True)
+    scores = pv.score(fit.bank, answers()).to_numpy()
+    np.testing.assert_allclose(scores[:, ::2], posterior @ theta, atol=1e-3)
+    np.testing.assert_allclose(
+        scores[:, 1::2] ** 2, posterior @ theta**2 - (posterior @ theta) ** 2, atol=1e-3
+    )
+
+
+def assert_derivatives(model, x):
+    x = x + np.random.default_rng(0).normal(0, 0.03, len(x))
+    surface = Surface(model, x, 1)
+    at = surface(x, EXACT)
+    sides = [(surface(x + nudge), surface(x - nudge)) for nudge in 1e-5 * np.eye(len(x))]
+    np.testing.assert_allclose(at.gradient, [(up.value - down.value) / 2e-5 for up, down in sides], atol=1e-5)
+    numerical = [(down.gradient - up.gradient) / 2e-5 for up, down in sides]
+    np.testing.assert_allclose(at.information, numerical, atol=0.01)
+
+
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_gradient_and_information_equal_numerical_ones(structure):
+    estimate = fitted(structure).estimate
+    assert_derivatives(estimate.model, estimate.x)
+
+
+@pytest.mark.parametrize("structure", ["unidimensional", "correlated", "bifactor"])
+def test_derivatives_with_several_groups(structure):
+    fit = fitted(structure)
+    halves = np.array_split(fit.responses.categories, 2)
+    patterns = [Patterns.of(half, np.ones(len(half)), fit.responses.boundaries) for half in halves]
+    estimate = GroupedModel(fit.estimate, patterns).freed(np.arange(8) < 3)
+    assert_derivatives(estimate.model, estimate.x)
+
+
+def test_adaptive_nodes_agree_with_the_grid():
+    estimate = fitted("correlated").estimate
+    group = estimate.model.groups[0]
+    parameters = group.standardised(estimate.x)
+    both = (
+        Surface(estimate.model, estimate.x, 4).nodes[0],
+        adapt(hermite(2, 15), np.eye(2), group.patterns, *parameters),
+    )
+    grid, adaptive = (log_likelihood(nodes, group.patterns, *parameters, EXACT) for nodes in both)
+    assert adaptive.value == pytest.approx(grid.value, abs=0.005)
+    np.testing.assert_allclose(adaptive.gradient, grid.gradient, atol=0.005)
+    np.testing.assert_allclose(adaptive.information, grid.information, atol=0.03)
+    np.testing.assert_allclose(adaptive.moments, grid.moments, atol=0.003)
+
+
+def test_scores_with_a_lower_asymptote_equal_brute_force():
+    items = [
+        pv.Item(f"q{k + 1}", (1 + k / 3,), (1 - k / 2,), (0, 1), (0, 1), lower_asymptote=0.2 * (k % 2))
+        for k in range(6)
+    ]
+    bank, frame = pv.Bank(tuple(items)), study(50, 6, 2, missing=0.1)
+    theta, joint = brute_force(bank, frame)
+    np.testing.assert_allclose(
+        pv.score(bank, frame)["theta"], joint @ theta[:, 0] / joint.sum(axis=1), atol=1e-4
+    )

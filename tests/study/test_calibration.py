@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+import psychoval as pv
+from benchmarks.simulated import domains_of, graded_answers, item_parameters, study
+from psychoval.report.calibration import calibration_sections
+from psychoval.study.calibration import calibrate
+from psychoval.study.calibration_plan import CalibrationPlan
+
+
+def run(frame, domains=None, later=None, **plan):
+    items = [name for name in frame if name != "sex"]
+    instrument = pv.Instrument(items=items, categories="0-3", domains=domains or {})
+    samples = {"Baseline": frame} | ({} if later is None else {"Week 12": later})
+    calibration = calibrate(CalibrationPlan(**plan), instrument, samples, "All patients", 0)
+    assert calibration_sections(calibration)
+    return calibration
+
+
+def with_domains(general, specific):
+    rng = np.random.default_rng(5)
+    theta = general * rng.normal(size=(800, 1)) + specific * rng.normal(size=(800, 3))
+    return graded_answers(*item_parameters(12, 4, rng), theta, rng)
+
+
+def statuses(calibration):
+    return {row.property: row.status for row in calibration.criteria}
+
+
+def test_equal_slopes_are_chosen_only_where_they_hold():
+    rng = np.random.default_rng(0)
+    slopes, thresholds = item_parameters(8, 4, rng)
+    for own, structure in ((np.full(8, 1.5), "rasch"), (slopes, "unidimensional")):
+        calibration = run(graded_answers(own, thresholds, rng.normal(size=1000), rng))
+        assert (calibration.analyses.structure, calibration.supported) == (structure, "total")
+
+
+def test_a_dominant_general_factor_gives_a_bifactor_model_and_a_total():
+    frame = with_domains(1.2, 0.7)
+    calibration = run(frame[:500], domains_of(frame, 3), later=frame[500:], prior=3)
+    assert (calibration.analyses.structure, calibration.supported) == ("bifactor", "total")
+    assert calibration.analyses.sensitivity["congruence"].min() > 0.95
+    assert calibration.weighted_scores(frame)["total"].corr(frame.sum(axis=1)) > 0.97
+
+
+def test_distinct_factors_give_domain_scores_from_the_exploratory_solution():
+    frame = with_domains(0.4, 1)
+    calibration = run(frame)
+    found = calibration.analyses
+    assert (found.structure, calibration.supported, found.domain_source) == ("correlated", "domains", "efa")
+    assert sorted(found.domains.values()) == sorted(domains_of(frame, 3).values())
+    assert found.dimensions.eigenvalues["retained"].sum() == 3
+    assert statuses(calibration)["A total score is supported"] != "met"
+
+
+def test_weak_items_call_for_empirical_weights():
+    rng = np.random.default_rng(0)
+    frame = graded_answers(np.full(5, 0.9), item_parameters(5, 4, rng)[1], rng.normal(size=1000), rng)
+    assert run(frame).supported == "weighted_total"
+
+
+@pytest.mark.parametrize("structure", [None, "unidimensional"])
+def test_nothing_is_met_on_a_fit_that_ran_away(structure):
+    frame = study(300, 6, 4).assign(q6=lambda own: own["q5"], sex=np.arange(300) % 2)
+    calibration = run(frame, dif="sex", structure=structure, max_factors=1)
+    assert "met" not in statuses(calibration).values()
+    assert "q5, q6" in calibration.criteria[0].reason
+
+
+def test_too_few_items_are_not_evaluable():
+    assert "not identified" in run(study(300, 2, 4)).reason
+    three = run(study(300, 3, 4))
+    assert three.fit.converged
+    assert statuses(three)["IRT model fit"] == "not evaluable"
+
+
+def test_promis_anxiety_is_tested_for_dif_by_three_groupings(shared):
+    result = pv.validate("reports/plans/promis_anxiety.yaml", shared / "data/promis_anxiety.csv")
+    dif = result.results.calibration.analyses.dif
+    assert list(dif) == ["age", "gender", "education"]
+    assert all(each.converged and each.table["p_adjusted"].count() == 29 for each in dif.values())
+    assert sum("merges" in note for note in dif["age"].notes) == 27
