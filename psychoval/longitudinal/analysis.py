@@ -45,8 +45,8 @@ class Trajectory(PlanModel):
     """Drug effects after time 0: an offset, a proportional slowing of the slope, or both."""
     exposure: str | None = None
     """The column that the drug effects follow, such as a dose. By default the arm."""
-    random: dict[str, Distribution] = {"Intercept": "normal"}
-    """Variability between patients, by parameter; residual_sd is one."""
+    random: dict[str, Distribution] | None = None
+    """Variability between patients, by parameter or for residual_sd. By default in intercept and slope."""
     correlated: bool = False
     """Whether the random effects are correlated."""
 
@@ -66,7 +66,7 @@ class Analysis(Trajectory):
     sd: SdVariant = "standard"
     """For the I- and SDI- models: the link's SD as it is, times a parameter, or plus one."""
     nodes: int | None = None
-    """Quadrature nodes for each random effect; 1 is Laplace's approximation. By default, as many as it takes."""
+    """Quadrature nodes for each random effect; 1 is Laplace's approximation. By default, enough."""
     covariance: CovarianceName = "unstructured"
     """MMRM: of the visits."""
     method: Literal["REML", "ML"] = "REML"
@@ -87,10 +87,10 @@ class Analysis(Trajectory):
 
     def formula(self, roles: Roles) -> str:
         if self.model == "MMRM":
-            default = " * ".join(_quoted(name) for name in (roles.arm, roles.visit) if name)
+            default = " * ".join(quoted(name) for name in (roles.arm, roles.visit) if name)
         else:
-            default = _quoted(roles.time or "1")
-        return f"{_quoted(roles.score)} ~ {self.terms or default}"
+            default = quoted(roles.time or "1")
+        return f"{quoted(roles.score)} ~ {self.terms or default}"
 
     def columns(self, roles: Roles) -> list[str]:
         """Those that the model reads, beside the subject and the score."""
@@ -130,5 +130,5 @@ class Analysis(Trajectory):
         )
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return name if name.isidentifier() or name == "1" else f"`{name}`"

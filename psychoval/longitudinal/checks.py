@@ -21,6 +21,7 @@ PERCENTILES = (5, 50, 95)
 MOST_SIMULATED = 200_000_000  # scores held at once
 MOST_REPLICATES = 10_000
 ROWS_AT_ONCE = 100_000
+FEWEST_REPLICATES = 50
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,9 +39,9 @@ class PredictiveCheck(Result):
         return self.table
 
     def plot(self) -> "Figure":
-        from psychoval.longitudinal.figures import predictive_checks
+        from psychoval.longitudinal.figures import predictive_check
 
-        return predictive_checks({self.model: self.table}, self.time)
+        return predictive_check(self.table, self.time)
 
 
 class SimulationChecks:
@@ -67,7 +68,7 @@ class SimulationChecks:
     def npde(self, replicates: int = 1000, seed: int = 0) -> pd.DataFrame:
         """Quantile residuals, and NPDE, which are also decorrelated within patients. Both are N(0, 1)."""
         rng, records = np.random.default_rng(seed), self.records
-        if replicates < (fewest := max(50, 5 * records.counts.max())):
+        if replicates < (fewest := max(FEWEST_REPLICATES, 5 * records.counts.max())):
             raise PlanError(f"NPDE need at least {fewest} replicates for these data.")
         scores = np.vstack([self.scores.astype(np.float32), self._simulated(replicates, rng)])
         quantile, npde = np.empty((2, scores.shape[1]))
@@ -109,12 +110,7 @@ class SimulationChecks:
     def _cells(self, by: str | None, time: str, bins: int) -> Iterator[tuple[Any, Any, Ints]]:
         frame = self.records.frame
         times = frame[time]
-        if time in self.records.levels:
-            cell = times.cat.codes.to_numpy()
-        elif times.nunique() <= max(bins, 20):
-            cell = pd.factorize(times, sort=True)[0]
-        else:
-            cell = _clustered(times.to_numpy(), bins)
+        cell = time_bins(times, bins)
         for group in arms_of(self.records, by) if by else ["All patients"]:
             member = ~np.isnan(self.scores) & ((frame[by] == group).to_numpy() if by else True)
             for number in np.unique(cell[member]):
@@ -142,8 +138,11 @@ def _normal_rank(values: Floats) -> Floats:
     return np.where(np.isnan(values[:, 0]), np.nan, ndtri((below + 0.5) / values.shape[1]))
 
 
-def _clustered(times: Floats, bins: int) -> Ints:
-    """Bins by k-means from equal counts, so that visits scattered about a schedule stay together."""
+def time_bins(when: pd.Series, bins: int) -> Ints:
+    """One for each visit or, of irregular times, by k-means, so that those about a scheduled time stay together."""
+    if not pd.api.types.is_numeric_dtype(when) or when.nunique() <= max(bins, 20):
+        return np.asarray(pd.factorize(when, sort=True)[0])
+    times = when.to_numpy()
     centres = np.unique(np.quantile(times, (np.arange(bins) + 0.5) / bins))
     for _ in range(25):
         cell = np.unique(np.searchsorted((centres[1:] + centres[:-1]) / 2, times), return_inverse=True)[1]

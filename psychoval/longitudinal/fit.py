@@ -39,6 +39,7 @@ def likelihood_of(
 class TotalScoreFit(LongitudinalFit, SimulationChecks):
     """Parameters are on the model's own scale: score points, z or psi. A log-normal one is a median."""
 
+    random: Mapping[str, str]  # the distribution of each random effect
     covariance: pd.DataFrame = field(repr=False)
     reader: Reader = field(repr=False)
     sample: Sample = field(repr=False)
@@ -79,6 +80,7 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
             len(sample.records.subjects),
             maximum.problem is None,
             (*notes, *sample.notes, *_floor_and_ceiling(reader, sample)),
+            {effect.name: "lognormal" if effect.lognormal else "normal" for effect in declared.effects},
             covariance,
             reader,
             sample,
@@ -147,16 +149,12 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
     @property
     def shrinkage(self) -> pd.Series:
         """By random effect: 1 - SD of the patients' estimates / the population's SD."""
-        names = [
-            name[4:]
-            for name in self.params.index[len(self._conditional.trajectory.names) :]
-            if name[:4] == "var_"
-        ]
-        shares = [
-            1 - self.individual[f"eta_{name}"].std() / np.sqrt(variance) if variance else np.nan
-            for name, variance in zip(names, self.params[[f"var_{name}" for name in names]], strict=True)
-        ]
-        return pd.Series(shares, pd.Index(names, name="effect"), dtype=float, name="shrinkage")
+        shares = {
+            name: 1 - self.individual[f"eta_{name}"].std() / np.sqrt(variance) if variance else np.nan
+            for name in self.random
+            for variance in [self.params[f"var_{name}"]]
+        }
+        return pd.Series(shares, dtype=float, name="shrinkage").rename_axis("effect")
 
     def residuals(self) -> pd.DataFrame:
         """For each row: the typical patient's and this patient's expected score, CWRES and PIWRES."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from psychoval.data.levels import fold
-from psychoval.errors import ModelError, PlanError
+from psychoval.errors import ModelError, PlanError, listing
 from psychoval.link.curves import Link
 from psychoval.link.totals import MOST_SCORES, ItemSum
 from psychoval.longitudinal.arguments import one_of
@@ -39,7 +39,7 @@ def fit_total_score(
     formula: str,
     data: pd.DataFrame,
     subject: str,
-    random: Random = "~ 1",
+    random: Random = None,
     model: str = "S-CV",
     link: Link | None = None,
     *,
@@ -57,7 +57,8 @@ def fit_total_score(
 ) -> TotalScoreFit:
     """Fit one of `MODELS` by maximum likelihood to data with a row for each subject and visit.
 
-    `random` is a formula, or maps parameters (and "residual_sd") to "normal" or "lognormal".
+    `random` is a formula, or maps parameters (and "residual_sd") to "normal" or "lognormal". By default
+    the intercept varies and, with three visits or more, the slope.
     `offset` and `slowing` name the exposure column of a drug effect that acts after time 0; `reference`
     gives the untreated level of a text column. `sd` multiplies the link's SD by a parameter, or adds one.
     `trajectory(parameters, columns)` replaces the formula's terms, which then only list its columns, and
@@ -96,7 +97,7 @@ def fit_total_score(
         path = FunctionTrajectory(trajectory, start, reader.variables, records.levels)
     else:
         path = _formula_trajectory(terms, records, reader, offset, slowing)
-    effects = _random_effects(random, path.names, records)
+    effects = _random_effects(random, path.names, records, time)
     if nodes is not None and not 1 <= nodes <= min(100, MOST_NODES ** (1 / max(len(effects), 1))):
         raise PlanError(f"nodes is from 1 to 100, and may give {MOST_NODES:,} in all; not {nodes}.")
     columns = path.columns(records.frame, records.patient)
@@ -157,12 +158,18 @@ def _formula_trajectory(
     return FormulaTrajectory(encoding, reader.time, exposure("offset", offset), exposure("slowing", slowing))
 
 
-def _random_effects(random: Random, names: Sequence[str], records: Records) -> dict[str, Distribution]:
+def _random_effects(
+    random: Random, names: Sequence[str], records: Records, time: str | None
+) -> dict[str, Distribution]:
     """By parameter, in the trajectory's order. A term with several coefficients stands for them all."""
+    if random is None:
+        random = [name for name in ("Intercept", time if records.counts.max() > 2 else None) if name in names]
+        if not random:
+            raise PlanError(f"Say which parameters vary between patients with 'random': {listing(names)}.")
     if isinstance(random, str):
         random = ["Intercept" if term == "1" else str(term) for term in parse_terms(random).formula]
     if not isinstance(random, Mapping):
-        random = {name: "lognormal" if fold(name) == RESIDUAL else "normal" for name in random or ()}
+        random = {name: "lognormal" if fold(name) == RESIDUAL else "normal" for name in random}
     known = [*names, RESIDUAL]
     effects: dict[str, Distribution] = {}
     for given, distribution in random.items():

@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from psychoval.cli.options import Data, Formats, Out, PlanFile, Shells, announce_folder, data_files
+
+
+def command(
+    plan: PlanFile,
+    data: Data = None,
+    bank: Annotated[Path | None, Option(metavar="FILE", help="Use this bank in place of the plan's.")] = None,
+    out: Out = Path("psychoval-models"),
+    formats: Formats = "html",
+    shells: Shells = False,
+    patient_results: Annotated[
+        bool, Option("--patient-results", help="Also write each patient's estimates and residuals.")
+    ] = False,
+) -> None:
+    """Fit and compare models of a total score over time."""
+    from psychoval.jobs.model import model
+
+    model(plan, data_files(data), bank, out, formats, shells, patient_results=patient_results)
+    announce_folder(out)

@@ -1,0 +1,86 @@
+"""The models of a comparison, in words."""
+
+from psychoval.longitudinal.fit import TotalScoreFit
+from psychoval.report.numbers import count
+from psychoval.study.model_comparison import ModelComparison
+from psychoval.study.model_data import ModelData
+from psychoval.study.model_runs import Run
+
+SCORES = {
+    "S-CV": "Normal scores with a constant SD; parameters in score points",
+    "MI-CV": "Normal scores with the link's mean and a constant SD; trajectory on psi",
+    "SDI-CV": "Normal scores with the link's SD at their mean; parameters in score points",
+    "I-CV": "Normal scores with the link's mean and SD; trajectory on psi",
+    "S-BI": "Bounded integer scores with a constant SD; parameters on the z scale",
+    "MI-BI": "Bounded integer scores with the link's mean and a constant SD; trajectory on psi",
+    "SDI-BI": "Bounded integer scores with the link's SD at their mean; parameters on the z scale",
+    "I-BI": "Bounded integer scores with the link's mean and SD; trajectory on psi",
+    "exact": "The bank's own distribution of the total; trajectory on psi",
+    "items": "Item answers under the fixed bank; trajectory on psi",
+    "joint": "Item answers where there are any, and otherwise the total, under the fixed bank; trajectory on psi",
+}
+SD_VARIANTS = {
+    "scaled": "The link's SD is multiplied by sd_scale.",
+    "added": "sd_added is added to the link's SD.",
+}
+DRUG_EFFECTS = {
+    "offset": "offset is subtracted after time 0",
+    "slowing": "slowing is the share of the slope that is removed",
+}
+COVARIANCES = {"ar1": "AR(1)", "cs": "compound symmetry", "toep": "Toeplitz"}
+
+
+def describe(run: Run, data: ModelData) -> str:
+    model, roles = run.model, data.roles
+    formula = model.formula(roles)
+    if not isinstance(run.fit, TotalScoreFit):
+        kind = model.covariance.removesuffix("h")
+        extras = " with a variance at each visit" * (kind != model.covariance)
+        extras += ", a random intercept" * model.random_intercept
+        extras += f", variances by {model.variance_by}" * bool(model.variance_by)
+        return f"{formula}, by {model.method}. Covariance: {COVARIANCES.get(kind, kind)}{extras}. {model.df.title()} df."
+    sentences = [f"{SCORES[model.model]}.", f"{formula}.", SD_VARIANTS.get(model.sd, "")]
+    if model.drug:
+        effects = "; ".join(DRUG_EFFECTS[effect] for effect in model.drug)
+        sentences.append(f"By {model.exposure or roles.arm}: {effects}.")
+    if varying := ", ".join(f"{name} ({kind})" for name, kind in run.fit.random.items()):
+        sentences.append(
+            f"{'Correlated v' if model.correlated else 'V'}ariability between patients: {varying}."
+        )
+    if {kind for name, kind in run.fit.random.items() if name != "residual_sd"} >= {"lognormal"}:
+        sentences.append(
+            "A log-normal parameter's estimate is its median, and its variance is of the logarithm."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def methods(results: ModelComparison) -> list[str]:
+    kinds = {run.model.model for run in results.runs}
+    texts = [
+        "Missed visits are taken to be missing at random. AIC is OFV + 2 x parameters; BIC takes the number of "
+        "patients as the sample size. The density of a continuous model stands for the probability of a score's "
+        "unit interval, which holds well away from the ends of the scale."
+    ]
+    if kinds - {"MMRM"}:
+        texts.append(
+            "Mixed models are fitted by maximum likelihood with adaptive Gauss-Hermite quadrature. Standard errors "
+            "come from the observed information, and intervals from the t distribution on the number of patients "
+            "less the trajectory's parameters. The treatment difference is the mean score if every patient were in "
+            "an arm, less that in the reference arm, with its standard error by the delta method."
+        )
+    if kinds - {"MMRM", "S-CV", "S-BI"}:
+        texts.append("The bank's item parameters are fixed: their own uncertainty is not in the intervals.")
+    if "MMRM" in kinds:
+        texts.append(
+            "An MMRM's OFV, AIC and BIC are from a fit by maximum likelihood, also where its estimates are by REML. "
+            "Where the baseline score is a covariate, its own normal likelihood (two parameters) is added, so that "
+            "the OFV covers the same scores as the other models'. Where it is a response, the treatment difference "
+            "is the difference in change from baseline."
+        )
+    if results.replicates:
+        texts.append(
+            f"Predictive checks and NPDE rest on {count(results.replicates)} simulations of the study. CWRES are "
+            "decorrelated under the model made linear at each patient's estimates; PIWRES are standardised by "
+            "the mean and SD of the score at those estimates."
+        )
+    return texts

@@ -1,0 +1,210 @@
+"""Running a model plan: every model on the same rows, side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.levels import label
+from psychoval.link.curves import build_link
+from psychoval.longitudinal import figures
+from psychoval.longitudinal.analysis import Fit
+from psychoval.longitudinal.checks import FEWEST_REPLICATES, MOST_SIMULATED, time_bins
+from psychoval.longitudinal.fit import TotalScoreFit
+from psychoval.longitudinal.inference import t_table
+from psychoval.longitudinal.mmrm_fit import MmrmFit
+from psychoval.progress import announce
+from psychoval.results import Result
+from psychoval.study.model_data import ModelData
+from psychoval.study.model_plan import ModelPlan
+from psychoval.study.model_runs import Run, run_model, visit_times
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESIDUAL_BINS = 8
+MOST_CHECKED = 20_000_000  # simulated scores behind one check; large data need few replicates
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ModelComparison(Result):
+    """Each table has the model's name in its first column. `fits` has the fitted models by name."""
+
+    comparison: pd.DataFrame
+    differences: pd.DataFrame
+    parameters: pd.DataFrame
+    ls_means: pd.DataFrame
+    observed: pd.DataFrame
+    residuals: pd.DataFrame
+    npde_by_time: pd.DataFrame
+    residual_sd: pd.DataFrame
+    predictive_checks: pd.DataFrame
+    notes: tuple[str, ...]
+    replicates: int
+    runs: Sequence[Run] = field(repr=False)
+    data: ModelData = field(repr=False)
+    by_row: Mapping[str, pd.DataFrame] = field(repr=False)
+
+    @property
+    def fits(self) -> dict[str, Fit]:
+        return {run.model.label: run.fit for run in self.runs}
+
+    def heading(self) -> str:
+        return f"Models of {self.data.roles.score} in {self.data.frame['subject'].nunique():,} patients"
+
+    def summary(self) -> pd.DataFrame:
+        return self.comparison.set_index("model")[["converged", "n_params", "ofv", "aic", "delta_aic", "bic"]]
+
+    def plot(self) -> "Figure":
+        """The treatment differences or, without arms, the observed means."""
+        if len(self.differences):
+            return figures.differences(self.differences, self.data.roles.score)
+        return figures.observed_means(self.observed, self.data.roles.time or "Visit", self.data.roles.score)
+
+    def patient_tables(self) -> dict[str, pd.DataFrame]:
+        """Residuals by row, and each patient's estimates."""
+        fits = {
+            name: fit for name, fit in self.fits.items() if isinstance(fit, TotalScoreFit) and fit.converged
+        }
+        individual = _stacked({name: fit.individual.reset_index() for name, fit in fits.items()})
+        return {"patient_residuals": _stacked(self.by_row), "patient_estimates": individual}
+
+
+def compare_models(plan: ModelPlan, data: ModelData) -> ModelComparison:
+    link = data.bank and build_link(data.bank)
+    runs = []
+    for model in data.models:
+        announce(f"Fitting {model.label}")
+        runs.append(run_model(model, plan, data, link))
+    good = {run.model.label: run.fit for run in runs if run.fit.converged}
+    announce("Checking the fits by simulation")
+    rows, longest = len(data.frame), int(data.frame.groupby("subject").size().max())
+    replicates = max(min(plan.replicates, MOST_CHECKED // rows), FEWEST_REPLICATES, 5 * longest)
+    simulate = replicates * rows <= MOST_SIMULATED
+    by_row = {name: _residuals(fit, data, replicates * simulate, plan.seed) for name, fit in good.items()}
+    checks = {name: _check(fit, data, replicates, plan.seed) for name, fit in good.items() if simulate}
+    notes = [*data.notes, *(link.notes if link else ())]
+    notes += [f"{run.model.label}: {note}" for run in runs for note in (*run.fit.notes, *run.notes)]
+    if not simulate:
+        notes.append("The data are too large for predictive checks and NPDE, which are left out.")
+    arm = data.roles.arm
+    mmrms = {name: fit for name, fit in good.items() if isinstance(fit, MmrmFit) and arm in fit.records.frame}
+    return ModelComparison(
+        _comparison(runs),
+        _stacked({run.model.label: run.differences for run in runs if run.differences is not None}),
+        _stacked({name: _parameters(fit) for name, fit in good.items()}),
+        _stacked({name: fit.lsmeans(str(arm)) for name, fit in mmrms.items()}),
+        _observed(data),
+        _stacked({name: _residual_summary(table) for name, table in by_row.items()}),
+        _stacked({name: _npde_by_time(table) for name, table in by_row.items() if simulate}),
+        _stacked({name: _residual_sd(table) for name, table in by_row.items() if name not in mmrms}),
+        _stacked(checks),
+        tuple(notes),
+        replicates * simulate,
+        runs,
+        data,
+        by_row,
+    )
+
+
+def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    if not tables:
+        return pd.DataFrame(columns=["model"])
+    table = pd.concat(tables, names=["model", None]).reset_index("model").reset_index(drop=True)
+    names = [name for name in ("arm", "reference", "group") if name in table]
+    return table.assign(**{name: table[name].astype(object).map(label) for name in names})
+
+
+def _comparison(runs: Sequence[Run]) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {
+            "model": run.model.label,
+            "converged": run.fit.converged,
+            "comparable": run.comparable,
+            "n": run.nobs,
+            "patients": run.fit.n_subjects,
+            "n_params": run.n_params,
+            "ofv": run.ofv if run.fit.converged else np.nan,
+            "held_out_ofv": run.held_out_ofv if run.fit.converged and run.comparable else np.nan,
+        }
+        for run in runs
+    )
+    aic = table["ofv"] + 2 * table["n_params"]
+    bic = table["ofv"] + np.log(table["patients"].max()) * table["n_params"]
+    ranked = aic.where(table["comparable"])
+    return table.assign(aic=aic, delta_aic=ranked - ranked.min(), bic=bic)
+
+
+def _parameters(fit: Fit) -> pd.DataFrame:
+    table = fit.summary()
+    if isinstance(fit, TotalScoreFit):
+        table["shrinkage"] = fit.shrinkage.add_prefix("var_")
+    return table.reset_index()
+
+
+def _on_time(visits: pd.Series, data: ModelData) -> pd.Series:
+    """An MMRM's visits on the other models' time axis."""
+    visits = visits.astype(object)
+    return visits.map(visit_times(data).to_dict()) if data.roles.time else visits
+
+
+def _residuals(fit: Fit, data: ModelData, replicates: int, seed: int) -> pd.DataFrame:
+    table = fit.residuals()
+    table[["quantile", "npde"]] = (
+        fit.npde(replicates, seed)[["quantile", "npde"]].to_numpy() if replicates else np.nan
+    )
+    if isinstance(fit, MmrmFit) and data.roles.time:
+        table["time"] = _on_time(table["time"], data)
+    return table.reset_index(drop=True)
+
+
+def _check(fit: Fit, data: ModelData, replicates: int, seed: int) -> pd.DataFrame:
+    arm = data.roles.arm if data.roles.arm in fit.records.frame else None
+    table = fit.vpc(arm, replicates, _bin_count(data), seed).table
+    return table.assign(time=_on_time(table["time"], data)) if isinstance(fit, MmrmFit) else table
+
+
+def _bin_count(data: ModelData) -> int:
+    return min(data.frame["visit"].nunique(), 12)
+
+
+def _observed(data: ModelData) -> pd.DataFrame:
+    roles = data.roles
+    frame = data.frame.dropna(subset=roles.score)
+    times = frame[roles.time or "visit"]
+    cells = frame["visit"].cat.codes if frame["visit"].nunique() <= 30 else time_bins(times, 12)
+    arms = frame[roles.arm] if roles.arm else np.full(len(frame), "All patients")
+    when = times.groupby(np.asarray(cells)).transform("median") if roles.time else times
+    long = pd.DataFrame({"arm": arms, "time": when, "visit": frame["visit"], "score": frame[roles.score]})
+    table = (
+        long.groupby(["arm", "time"], observed=True)["score"]
+        .agg(n="count", mean="mean", sd="std")
+        .reset_index()
+    )
+    limits = t_table(table["mean"], table["sd"] / np.sqrt(table["n"]), table["n"] - 1)[["ci_low", "ci_high"]]
+    return table.assign(arm=table["arm"].astype(object).map(label)).join(limits)
+
+
+def _residual_summary(table: pd.DataFrame) -> pd.DataFrame:
+    values = table[["cwres", "piwres", "npde"]].rename(columns=str.upper)
+    beyond = (values.abs() > 2).sum() / values.count()
+    summary = pd.DataFrame({"mean": values.mean(), "sd": values.std(), "beyond_2": beyond})
+    return summary.rename_axis("residual").reset_index()
+
+
+def _npde_by_time(table: pd.DataFrame) -> pd.DataFrame:
+    groups = table.groupby(time_bins(table["time"], RESIDUAL_BINS))
+    spread = groups["npde"].quantile([0.05, 0.5, 0.95]).unstack().set_axis(["low", "median", "high"], axis=1)
+    numeric = pd.api.types.is_numeric_dtype(table["time"])
+    return spread.assign(time=groups["time"].agg("median" if numeric else "first"), n=groups.size())
+
+
+def _residual_sd(table: pd.DataFrame) -> pd.DataFrame:
+    groups = table.groupby(
+        pd.qcut(table["individual_prediction"].rank(method="first"), RESIDUAL_BINS, labels=False)
+    )
+    return groups.agg(
+        individual_prediction=("individual_prediction", "median"), sd=("piwres", "std"), n=("piwres", "count")
+    )

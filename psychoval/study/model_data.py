@@ -1,0 +1,239 @@
+"""A model plan's data as one table that every model shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from psychoval.data.answers import read_scores
+from psychoval.data.levels import fold, label, matches
+from psychoval.data.stand_in import stand_in_data
+from psychoval.data.study import KEYS, DataFiles, StudyData, load_data
+from psychoval.errors import DataError, PlanError, listing, suggestion
+from psychoval.irt.bank import Bank
+from psychoval.irt.draws import draw_answers
+from psychoval.longitudinal.analysis import Roles, Trajectory, quoted
+from psychoval.longitudinal.records import level_of
+from psychoval.longitudinal.scores import read_totals, whole_totals
+from psychoval.study.model_plan import ComparedModel, ModelPlan
+
+BASELINE = "baseline"  # an MMRM's covariate
+ITEM_MODELS = ("items", "joint")
+
+
+@dataclass(frozen=True, eq=False)
+class ModelData:
+    """`frame` is indexed by subject and visit, so that a message about a row names them."""
+
+    frame: pd.DataFrame = field(repr=False)
+    held_out: pd.DataFrame = field(repr=False)
+    roles: Roles
+    models: tuple[ComparedModel, ...]
+    bank: Bank | None
+    score_range: tuple[int, int] | None
+    baseline: str | None  # the visit
+    study: StudyData
+    notes: tuple[str, ...]
+
+
+def prepare(plan: ModelPlan, files: DataFiles, bank: Bank | None, stand_in: bool = False) -> ModelData:
+    roles = _roles(plan)
+    models = tuple(_inheriting(model, plan.trajectory, roles) for model in plan.models)
+    bank = bank and _on_the_datas_columns(bank, plan)
+    score_range = _score_range(plan, bank)
+    items = bank.names if bank and any(model.model in ITEM_MODELS for model in models) else []
+    derived = {*KEYS, roles.time, *[BASELINE] * any(_adjusts(model) for model in models)}
+    covariates = [name for model in models for name in model.columns(roles) if name not in derived]
+    covariates = list(dict.fromkeys([*filter(None, [roles.arm]), *covariates]))
+    own_score = None if plan.instrument and roles.score in plan.instrument.score_names else roles.score
+    numeric = list(filter(None, [own_score, plan.baseline_score, plan.time and plan.time.column, *items]))
+    source = plan.data
+    if (
+        plan.time
+        and plan.time.column
+        and not (source.column_of("visit") or source.wide_visits or source.diary)
+    ):
+        source = source.model_copy(update={"visit": plan.time.column})
+    if stand_in:
+        study = _stand_in(
+            plan.model_copy(update={"data": source}), roles, covariates, numeric, bank, score_range
+        )
+    else:
+        study = load_data(source, [*covariates, *plan.held_out], plan.instrument, files, numeric)
+
+    frame = study.frame.assign(**({} if own_score else {roles.score: study.scores[roles.score]}))
+    if plan.instrument and items:
+        frame = frame.assign(**plan.instrument.item_scores(frame))
+    if plan.time:
+        frame[roles.time] = _times(plan, study)
+    if plan.baseline_score:
+        frame = _with_baseline_visit(frame, plan.baseline_score, roles, items)
+    frame.index = "of subject " + frame["subject"].astype(str) + " at visit " + frame["visit"].astype(str)
+    totals = read_totals(frame, roles.score, score_range)
+    discrete = next(
+        (model.model for model in models if not model.model.endswith(("CV", "MMRM", "items"))), None
+    )
+    frame[roles.score], notes = whole_totals(frame, roles.score, totals, plan.non_integer, discrete)
+    frame = _complete(frame, [roles.score, *items], [*covariates, *filter(None, [roles.time])], notes)
+    if roles.arm and plan.treatment:
+        frame[roles.arm] = _arms(frame[roles.arm], plan.treatment.reference)
+    apart = np.logical_and.reduce([matches(frame[name], levels) for name, levels in plan.held_out.items()])
+    apart = frame["subject"].isin(frame["subject"][apart] if plan.held_out else ())
+    if plan.held_out and apart.nunique() < 2:
+        raise PlanError(f"'held_out' matches {'every' if apart.all() else 'no'} patient.")
+    return ModelData(
+        frame[~apart],
+        frame[apart],
+        roles,
+        models,
+        bank,
+        score_range,
+        _baseline(frame, roles),
+        study,
+        (*study.notes, *notes),
+    )
+
+
+def _roles(plan: ModelPlan) -> Roles:
+    reference = dict(plan.reference)
+    if plan.treatment:
+        reference[plan.treatment.column] = plan.treatment.reference
+    score = plan.score or plan.subscale or "total"
+    return Roles(
+        "subject",
+        score,
+        plan.time and plan.time.label,
+        "visit",
+        plan.treatment and plan.treatment.column,
+        reference,
+    )
+
+
+def _adjusts(model: ComparedModel) -> bool:
+    return model.model == "MMRM" and model.baseline == "covariate"
+
+
+def _inheriting(model: ComparedModel, shared: Trajectory, roles: Roles) -> ComparedModel:
+    """With the plan's trajectory filled in. Without a drug effect or terms, the slope differs by arm."""
+    if model.model == "MMRM":
+        return model
+    keys = shared.model_dump(exclude=model.model_fields_set)
+    if keys.get("random") and "-" not in model.model:  # these models have no residual SD
+        keys["random"] = {name: kind for name, kind in keys["random"].items() if fold(name) != "residual_sd"}
+    model = model.model_copy(update=keys | {"name": model.label})
+    if roles.arm and roles.time and not (model.terms or model.drug):
+        time = quoted(roles.time)
+        return model.model_copy(update={"terms": f"{time} + {time}:{quoted(roles.arm)}"})
+    return model
+
+
+def _on_the_datas_columns(bank: Bank, plan: ModelPlan) -> Bank:
+    """An instrument turns its reversed items itself."""
+    for name in plan.bank_items.keys() - set(bank.names):
+        raise PlanError(f"bank_items: the bank has no item '{name}'. {suggestion(name, bank.names)}")
+    scored = plan.instrument.items if plan.instrument else ()
+    renamed = [replace(item, name=plan.bank_items.get(item.name, item.name)) for item in bank.items]
+    items = tuple(replace(item, reversed=item.reversed and item.name not in scored) for item in renamed)
+    return replace(bank, items=items, domains={})
+
+
+def _score_range(plan: ModelPlan, bank: Bank | None) -> tuple[int, int] | None:
+    ranges: dict[str, Any] = {"the bank": bank and bank.score_range, "score_range": plan.score_range}
+    if plan.instrument and (score := _roles(plan).score) in plan.instrument.score_names:
+        ranges["the instrument"] = plan.instrument.score_range(score)
+    ranges = {source: ends for source, ends in ranges.items() if ends}
+    if len(set(ranges.values())) > 1:
+        told = listing(f"{low:g} to {high:g} by {source}" for source, (low, high) in ranges.items())
+        raise PlanError(f"The score's range is {told}. A bank must hold the items of this very sum.")
+    return next(((int(np.floor(low)), int(np.ceil(high))) for low, high in ranges.values()), None)
+
+
+def _times(plan: ModelPlan, study: StudyData) -> pd.Series:
+    assert plan.time is not None
+    if plan.time.column:
+        return (study.frame[plan.time.column].astype(float) - plan.time.origin) / plan.time.per
+    times = {study.visit(visit): time for visit, time in plan.time.visits.items()}
+    if untimed := [visit for visit in study.visits if visit not in times]:
+        raise PlanError(f"time: visits gives no time for {listing(untimed)}. Add it, or list 'data: visits'.")
+    return (study.frame["visit"].map(times).astype(float) - plan.time.origin) / plan.time.per
+
+
+def _with_baseline_visit(frame: pd.DataFrame, column: str, roles: Roles, items: list[str]) -> pd.DataFrame:
+    """The new rows have the covariates of each patient's first row."""
+    if _baseline(frame, roles):
+        raise PlanError("The data already have a baseline visit, so leave out 'baseline_score'.")
+    by_patient = frame.groupby("subject", sort=False)[column]
+    if (differing := by_patient.nunique() > 1).any():
+        raise DataError(
+            f"'{column}' differs between the rows of subject {listing(differing.index[differing])}."
+        )
+    values = {roles.score: by_patient.transform("first"), **dict.fromkeys(items, np.nan), "visit": "Baseline"}
+    first = frame.assign(**values, **({roles.time: 0.0} if roles.time else {})).drop_duplicates("subject")
+    visits = pd.CategoricalDtype(["Baseline", *frame["visit"].cat.categories], ordered=True)
+    return pd.concat([first, frame], ignore_index=True).astype({"visit": visits})
+
+
+def _baseline(frame: pd.DataFrame, roles: Roles) -> str | None:
+    """The visit of that name, or else the last whose typical time is not after 0."""
+    visits = list(frame["visit"].cat.remove_unused_categories().cat.categories)
+    named = [visit for visit in visits if fold(visit) in ("baseline", "0")]
+    if roles.time and not named:
+        times = frame.groupby("visit", observed=True)[roles.time].median()
+        named = list(times.index[times <= 0])
+    return named[-1] if named else None
+
+
+def _complete(frame: pd.DataFrame, scores: list[str], needed: list[str], notes: list[str]) -> pd.DataFrame:
+    """A row that one model can't use is left out of all, so that they stay comparable."""
+    lacking = {
+        "a score": frame[scores].isna().all(axis=1),
+        **{f"'{name}'": frame[name].isna() for name in needed},
+    }
+    kept = pd.Series(True, frame.index)
+    for what, missing in lacking.items():
+        if count := int((missing & kept).sum()):
+            notes.append(f"Visits without {what} are left out of every model (n = {count:,}).")
+        kept &= ~missing
+    if not kept.any():
+        raise DataError(f"No visit has all that the models need. {' '.join(notes)}")
+    return frame[kept]
+
+
+def _arms(values: pd.Series, reference: Any) -> Any:
+    """An indicator stays a number; any other coding becomes a factor, with the reference first."""
+    levels = [label(level) for level in pd.Categorical(values).remove_unused_categories().categories]
+    first = level_of(reference, levels, str(values.name))
+    if levels == ["0", "1"] and first == "0":
+        return values.astype(float)
+    return pd.Categorical(values.map(label).astype(object), sorted(levels, key=lambda level: level != first))
+
+
+def _stand_in(
+    plan: ModelPlan,
+    roles: Roles,
+    covariates: list[str],
+    numeric: list[str],
+    bank: Bank | None,
+    score_range: tuple[int, int] | None,
+) -> StudyData:
+    """Made-up data for table shells, on four visits unless the plan names them."""
+    levels: Mapping[str, Any] = {name: [level] for name, level in roles.reference.items()} | plan.held_out
+    numbers = [name for name in covariates if name not in levels]
+    visits = (plan.time and plan.time.visits) or range(bool(plan.baseline_score), 4)
+    study = stand_in_data(
+        plan.data, list(levels), plan.instrument, [*numeric, *numbers], levels, visits, score_range
+    )
+    frame = study.frame.copy()
+    constant = [*numbers, *filter(None, [plan.baseline_score])]
+    frame[constant] = frame.groupby("subject")[constant].transform("first")
+    frame[numbers] += 1
+    if plan.time and plan.time.column:
+        steps = frame["visit"].cat.codes + bool(plan.baseline_score)
+        frame[plan.time.column] = plan.time.origin + plan.time.per * steps.astype(float)
+    if bank and not plan.instrument and set(bank.names) <= set(frame):
+        rng = np.random.default_rng(0)
+        answers = draw_answers(bank, (frame[roles.score].rank(pct=True) - 0.5) * 3, rng)
+        frame = frame.assign(**answers, **{roles.score: read_scores(answers, bank.items).sum(axis=1)})
+    return replace(study, frame=frame)

@@ -1,0 +1,132 @@
+"""The plan of `psychoval model`."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from psychoval.data.instrument import Instrument
+from psychoval.data.plans import AlsoWritten, Level, Many, Plan, PlanModel, PlanPath
+from psychoval.data.source import DataPlan
+from psychoval.longitudinal.analysis import Analysis, Trajectory
+from psychoval.longitudinal.checks import MOST_REPLICATES
+from psychoval.longitudinal.scores import NonInteger
+
+MOST_MODELS = 30
+
+
+class Time(PlanModel):
+    """The time since baseline: (column - origin) / per, or a time for each visit."""
+
+    column: str | None = None
+    origin: float = 0.0
+    """The column's value at baseline, such as study day 1."""
+    per: float = Field(1.0, gt=0)
+    """How many of the column's units make one of the model's, such as 365.25."""
+    visits: dict[str, float] = {}
+    """In place of a column: the time of each visit."""
+    name: str | None = None
+    """What formulas and tables call it. By default the column's name if it is used as it is, or else 'time'."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.column) == bool(self.visits):
+            raise ValueError("give either 'column' or 'visits'")
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name or (self.column if self.column and (self.origin, self.per) == (0, 1) else "time")
+
+
+class Arms(PlanModel):
+    """The arms of a trial."""
+
+    column: str
+    reference: Level
+    """The arm that the others are compared with."""
+
+
+class ComparedModel(Analysis):
+    """A model. Keys that it doesn't give come from the plan's `trajectory`."""
+
+    name: str = ""
+    """By default the model's, with what sets it apart."""
+    baseline: Literal["covariate", "response"] = "covariate"
+    """MMRM: the baseline score is a covariate at each later visit, or is modelled like the others."""
+
+    @model_validator(mode="after")
+    def _baseline_fits_the_model(self) -> Self:
+        if self.model != "MMRM" and self.baseline == "response":
+            raise ValueError(f"'baseline' doesn't apply to the {self.model} model")
+        return self
+
+    @property
+    def label(self) -> str:
+        details = [self.covariance] * (self.covariance != "unstructured") + [self.sd] * (
+            self.sd != "standard"
+        )
+        details += ["varying SD"] * ("residual_sd" in (self.random or ()))
+        return self.name or (f"{self.model} ({', '.join(details)})" if details else self.model)
+
+
+def _written_as(key: str) -> Any:
+    return BeforeValidator(lambda given: {key: given} if isinstance(given, str) else given)
+
+
+class ModelPlan(Plan):
+    """Models of one total score over time, fitted to the same rows and compared."""
+
+    study: str = ""
+    """The report's subtitle."""
+    data: DataPlan
+    score: str | None = None
+    """The column of totals; or, with an instrument, one of its scores (by default the total)."""
+    instrument: Instrument | None = None
+    """Needed only to work out the score from the items."""
+    baseline_score: str | None = None
+    """For data whose rows start after baseline: the column of baseline scores, which become a visit at time 0."""
+    non_integer: NonInteger = "error"
+    """What becomes of a prorated total, in every model. 'error' lets continuous models take it as it is."""
+    bank: PlanPath | None = None
+    """Item parameters, relative to the plan. It may be left to --bank."""
+    subscale: str | None = None
+    """Of the bank."""
+    lowest_code: int | None = None
+    """Of every item, for a bank file that doesn't give it."""
+    bank_items: dict[str, str] = {}
+    """For the items and joint models: the data's column for each bank item that is named otherwise."""
+    score_range: tuple[int, int] | None = None
+    """The lowest and highest possible score, where there is no bank or instrument."""
+    time: Annotated[Time, _written_as("column"), AlsoWritten({"type": "string"})] | None = None
+    """Needed for every model but an MMRM."""
+    treatment: Arms | None = None
+    reference: dict[str, Level] = {}
+    """The first level of other text columns."""
+    trajectory: Trajectory = Trajectory()
+    """What the mixed models share."""
+    models: Many[Annotated[ComparedModel, _written_as("model"), AlsoWritten({"type": "string"})]] = Field(
+        min_length=1, max_length=MOST_MODELS
+    )
+    end: float | None = None
+    """The time of the treatment difference. By default the last visit's."""
+    end_values: dict[str, Level] = {}
+    """The values there of covariates that change over time."""
+    held_out: dict[str, Many[Level]] = {}
+    """Patients with one of these values in each column are left out of the fits, and give an OFV on new data."""
+    replicates: int = Field(500, ge=100, le=MOST_REPLICATES)
+    """Simulations behind each predictive check and the NPDE."""
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.score is None and self.instrument is None:
+            raise ValueError("name the column of totals under 'score', or give the 'instrument'")
+        if self.time is None and any(model.model != "MMRM" for model in self.models):
+            raise ValueError("the mixed models need 'time': a column, or a time for each visit")
+        if self.data.column_of("subject") is None and not self.data.wide_visits:
+            raise ValueError("name the 'subject' column under 'data'")
+        for label, times in Counter(model.label for model in self.models).items():
+            if times > 1:
+                raise ValueError(f"two models are called '{label}'; give each a 'name'")
+        return self
