@@ -7,12 +7,14 @@ from pydantic import BaseModel
 
 from psychoval.data.instrument import Instrument
 from psychoval.irt.bank_files_json import BankFile
+from psychoval.study.model_plan import ModelPlan
 from psychoval.study.validation_plan import ValidationPlan
 from psychoval.trials.plan import SimulationPlan
 
 FOLDER = Path(__file__).parent
 MODELS: dict[str, type[BaseModel]] = {
     "validation_plan": ValidationPlan,
+    "model_plan": ModelPlan,
     "simulation_plan": SimulationPlan,
     "instrument": Instrument,
     "bank": BankFile,

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import wraps
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -62,8 +61,7 @@ def run(arguments: Sequence[str]) -> int:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name in COMMANDS:
-        if find_spec(f"psychoval.cli.{name}"):
-            app.command(name)(_for_users(import_module(f"psychoval.cli.{name}").command))
+        app.command(name)(_for_users(import_module(f"psychoval.cli.{name}").command))
     try:
         app([str(argument) for argument in arguments], prog_name="psychoval")
     except SystemExit as ending:

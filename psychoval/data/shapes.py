@@ -37,9 +37,10 @@ class VisitRows:
         """The named columns and ROWS, indexed by the keys."""
         settle_repeats(self.rows, visits)
         frame = pd.DataFrame(
-            {name: clean(self.column(name), name) for name in names}, self.rows.keys.index, copy=False
+            {name: clean(self.column(name), name) for name in names} | {ROWS: 1},
+            self.rows.keys.index,
+            copy=False,
         )
-        frame[ROWS] = 1
         return frame.set_axis(pd.MultiIndex.from_frame(self.rows.keys))
 
 

@@ -118,7 +118,9 @@ class _Loader:
             file: self._tidy(shape, [name for name, home in homes.items() if home is shape])
             for file, shape in self.shapes.items()
         }
-        frame = tables[MAIN].reset_index()
+        frame = pd.concat(
+            [tables[MAIN].index.to_frame(index=False), tables[MAIN].reset_index(drop=True)], axis=1
+        )
         for name, levels, keep in late_filters:
             file = next(file for file, shape in self.shapes.items() if shape is homes[name])
             values = frame[name] if file == MAIN else join(frame, tables[file][[name]])[name]

@@ -18,7 +18,7 @@ def with_one_spelling(keys: pd.DataFrame) -> pd.Series:
     rows = rows.assign(subject=_loosely(rows["subject"]))
     alike = alike[~_loosely(alike).isin(rows["subject"][rows.duplicated()])].sort_values()
     chosen = alike.groupby(_loosely(alike)).transform("first")
-    return subjects.map(chosen.set_axis(alike)).fillna(subjects).astype(str)
+    return subjects.map(chosen.set_axis(alike)).astype(object).fillna(subjects).astype(str)
 
 
 def in_our_spelling(theirs: pd.Series, ours: pd.Series) -> pd.Series:
@@ -31,4 +31,9 @@ def in_our_spelling(theirs: pd.Series, ours: pd.Series) -> pd.Series:
     spellings = unmatched.set_axis(_loosely(unmatched))
     spellings = spellings[~spellings.index.duplicated(keep=False)]
     strangers = strangers[~_loosely(strangers).duplicated(keep=False)]
-    return theirs.map(_loosely(strangers).map(spellings).set_axis(strangers)).fillna(theirs)
+    return (
+        theirs.map(_loosely(strangers).map(spellings).set_axis(strangers))
+        .astype(object)
+        .fillna(theirs)
+        .astype(str)
+    )

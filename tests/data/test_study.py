@@ -195,3 +195,14 @@ def test_a_decimal_mark_is_never_guessed(tmp_path, rows, expected):
     else:
         with pytest.raises(DataError, match="row 2.*two different numbers"):
             load_data(DataPlan(), files=path, numeric=["a"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "keys", [{"visit": "day"}, {"diary": {"day": "day", "weeks": {"Baseline": [1, 7]}, "min_days": 1}}]
+)
+def test_two_hundred_items_load_without_warnings(keys):
+    items = pd.DataFrame(np.eye(2, 200)).add_prefix("q")
+    instrument = Instrument(items=list(items), categories="0-1", reversed=list(items))
+    data = load_data(DataPlan(subject="id", **keys), (), instrument, items.assign(id=[1, 2], day=1))
+    assert totals(data) == [199, 199]
