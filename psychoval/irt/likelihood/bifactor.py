@@ -1,12 +1,23 @@
-"""Bifactor integration, two dimensions at a time. Slopes have two columns: general and specific."""
+"""Bifactor integration, two dimensions at a time. Slopes have two columns: general and specific.
+
+A domain has far fewer distinct patterns than the whole scale, so its factor is integrated once for each.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from psychoval.irt.likelihood.grid import NodeTable, exponentiate
-from psychoval.irt.likelihood.information import Detail, Integral, likely_nodes, node_scores, spread
-from psychoval.irt.likelihood.patterns import Patterns
+from psychoval.irt.likelihood.information import (
+    Detail,
+    Integral,
+    likely_nodes,
+    node_scores,
+    similar_rows,
+    spread,
+)
+from psychoval.irt.likelihood.patterns import Patterns, runs
 from psychoval.numerics.quadrature import Rule
 from psychoval.results import Bools, Floats, Ints
 
@@ -17,8 +28,71 @@ class Cluster:
 
     factor: int
     items: Bools
-    patterns: Patterns
     rule: Rule
+
+
+class _Planes:
+    """For some rows, a cluster's distinct patterns and their posteriors on its two factors."""
+
+    def __init__(self, table: NodeTable, positions: Ints, general_nodes: int) -> None:
+        self.table, self.first = table, positions.min()
+        self.kind = positions - self.first
+        self.runs = list(runs(self.kind.max() + 1, len(table.points)))
+        self.planes, margins, peaks = [], [], []
+        for run in self.runs:
+            plane = table.log_joint(self._shifted(run)).reshape(
+                -1, len(table.points) // general_nodes, general_nodes
+            )
+            peaks.append(exponentiate(plane))
+            margins.append(plane.sum(axis=1))
+            self.planes.append(plane)
+        self.margins = np.vstack(margins)
+        self.log_margins = np.vstack(peaks) + np.log(self.margins)
+
+    def _shifted(self, run: slice) -> slice:
+        return slice(run.start + self.first, run.stop + self.first)
+
+    def _by_kind(self, rows: Ints | slice, weights: Floats) -> Floats:
+        cells = self.kind[rows, None] * weights.shape[1] + np.arange(weights.shape[1])
+        return np.bincount(cells.ravel(), weights.ravel(), self.margins.size).reshape(self.margins.shape)
+
+    def add(self, weights: Floats) -> Floats:
+        """Add the rows' weighted posteriors (rows, general nodes) to the table, which uses up the planes.
+
+        Returns each row's weighted sums of the specific factor and its square.
+        """
+        shares = self._by_kind(slice(None), weights) / self.margins
+        specific = self.table.points[:: weights.shape[1], 1]
+        given = np.concatenate([np.array([specific, specific**2]) @ plane for plane in self.planes])
+        for run, plane in zip(self.runs, self.planes, strict=True):
+            plane *= shares[run, None, :]
+            joint = plane.reshape(len(plane), -1)
+            self.table.add(self._shifted(run), joint, joint @ self.table.points)
+        return np.einsum("nmg,ng->nm", (given / self.margins[:, None])[self.kind], weights)
+
+    def scores(self, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
+        """Given the general factor: the score's summed variance, and its mean by pattern and node."""
+        table, shares = self.table, self._by_kind(rows, weights)
+        theta, passing = (
+            np.ascontiguousarray(
+                values.reshape(*self.planes[0].shape[1:], -1).swapaxes(0, 1), dtype=np.float32
+            )
+            for values in (table.points, table.passing)
+        )
+        width = table.slopes.size + passing.shape[-1]
+        variance, means = np.zeros((width, width)), np.zeros((*shares.shape, width), dtype=np.float32)
+        for run, plane in zip(self.runs, self.planes, strict=True):
+            kinds, nodes = np.nonzero(shares[run])
+            for batch in runs(len(kinds), width * theta.shape[1] // 3):
+                kind, node = kinds[batch], nodes[batch]
+                scores = node_scores(
+                    table.patterns, kind + run.start + self.first, theta[node], passing[node]
+                )
+                part, means[kind + run.start, node] = spread(
+                    scores, plane[kind, :, node], shares[run][kind, node]
+                )
+                variance += part
+        return variance, means
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,81 +104,57 @@ class BifactorGrid:
         self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
     ) -> Integral:
         general = self.general.points[:, 0]
-        own_boundaries = [cluster.items[patterns.boundaries.item] for cluster in self.clusters]
-        tables = [
-            NodeTable(cluster.patterns, slopes[cluster.items], intercepts[own], self._plane(cluster))
-            for cluster, own in zip(self.clusters, own_boundaries, strict=True)
-        ]
+        chunk = max(24_000 // len(self.clusters), 1000)  # rows whose planes are held at once
+        tables, positions = [], []
+        parameters: list[Ints] = []
+        for cluster in self.clusters:
+            distinct, position = patterns.distinct_on(cluster.items, chunk)
+            own = cluster.items[patterns.boundaries.item]
+            tables.append(NodeTable(distinct, slopes[cluster.items], intercepts[own], self._plane(cluster)))
+            positions.append(position)
+            parameters.append(np.flatnonzero(np.concatenate([cluster.items, cluster.items, own])))
         moments = np.zeros((len(patterns.counts), 2, self.clusters[-1].factor + 1))
         value, missing = 0.0, np.zeros(())
         sample = patterns.thinned_counts(detail.patterns) if detail else patterns.counts
-        for rows in patterns.blocks(max(len(table.points) for table in tables)):
+        for start in range(0, len(sample), chunk):
+            rows = slice(start, start + chunk)
             counts = patterns.counts[rows]
-            posterior = np.tile(np.log(self.general.weights), (len(counts), 1))
-            planes = [table.log_joint(rows).reshape(len(counts), -1, len(general)) for table in tables]
-            margins = []
-            for plane in planes:
-                posterior += exponentiate(plane)
-                margins.append(plane.sum(axis=1))
-                posterior += np.log(margins[-1])
+            parts = [
+                _Planes(table, own[rows], len(general)) for table, own in zip(tables, positions, strict=True)
+            ]
+            posterior = np.log(self.general.weights) + sum(part.log_margins[part.kind] for part in parts)
             peak = exponentiate(posterior)
             total = posterior.sum(axis=1)
-            value += counts @ (peak + np.log(total))
+            value += float(counts @ (peak + np.log(total)))
             if detail and sample[rows].any():
-                missing = missing + _score_variance(
-                    tables, planes, posterior, rows, sample[rows], detail.cutoff
-                )
-            posterior /= total[:, None]
+                missing = missing + _score_variance(parts, posterior, sample[rows], detail.cutoff)
+            posterior *= (counts / total)[:, None]
             moments[rows, :, 0] = posterior @ np.column_stack([general, general**2])
-            for cluster, table, plane, margin in zip(self.clusters, tables, planes, margins, strict=True):
-                plane *= (posterior * counts[:, None] / margin)[:, None, :]
-                joint = plane.reshape(len(counts), -1)
-                sums = joint @ np.column_stack([table.points, table.points[:, 1] ** 2])
-                table.add(joint, sums[:, :2])
-                moments[rows, :, cluster.factor] += sums[:, 1:] / counts[:, None]
-        positions: list[Ints] = [
-            np.flatnonzero(np.concatenate([cluster.items, cluster.items, own]))
-            for cluster, own in zip(self.clusters, own_boundaries, strict=True)
-        ]
-        return Integral(value, *_assemble(tables, positions, missing if detail else None), moments)
+            for cluster, part in zip(self.clusters, parts, strict=True):
+                moments[rows, :, cluster.factor] += part.add(posterior)
+        moments /= patterns.counts[:, None, None]
+        return Integral(value, *_assemble(tables, parameters, missing if detail else None), moments)
 
     def _plane(self, cluster: Cluster) -> Rule:
-        general, specific = np.meshgrid(self.general.points[:, 0], cluster.rule.points[:, 0])
-        points = np.column_stack([general.ravel(), specific.ravel()])
-        return Rule(points, cluster.rule.weights.repeat(len(self.general.points)))
+        general, specific = self.general.points[:, 0], cluster.rule.points[:, 0]
+        points = np.column_stack([np.tile(general, len(specific)), specific.repeat(len(general))])
+        return Rule(points, cluster.rule.weights.repeat(len(general)))
 
 
-def _score_variance(
-    tables: list[NodeTable],
-    planes: list[Floats],
-    posterior: Floats,
-    rows: slice,
-    counts: Floats,
-    cutoff: float,
-) -> Floats:
+def _score_variance(parts: list[_Planes], posterior: Floats, counts: Floats, cutoff: float) -> Floats:
     """The variance given the general factor, cluster by cluster, plus that of the conditional means."""
-    chosen = np.flatnonzero(counts)
-    nodes, weights, _ = likely_nodes(posterior[chosen], cutoff)
-    used = weights > 0
-    row, node = chosen[used.nonzero()[0]], nodes[used]
-    shares = (weights * (counts[chosen] / weights.sum(axis=1))[:, None])[used]
-    within, means = [], []
-    for table, plane in zip(tables, planes, strict=True):
-        theta, passing = (
-            values.astype(np.float32).reshape(*plane.shape[1:], -1).swapaxes(0, 1)[node]
-            for values in (table.points, table.passing)
-        )
-        scores = node_scores(table.patterns, row + rows.start, theta, passing)
-        variance, mean = spread(scores, plane[row, :, node], shares)
-        within.append(variance)
-        means.append(mean)
-    scores = np.zeros((*used.shape, sum(map(len, within))), dtype=np.float32)
-    scores[used] = np.hstack(means)
-    total = spread(scores, weights, counts[chosen])[0].astype(float)
-    start = 0
-    for variance in within:
-        total[start : start + len(variance), start : start + len(variance)] += variance
-        start += len(variance)
+    rows = np.flatnonzero(counts)
+    likely = posterior[rows] * (posterior[rows] > cutoff)
+    shares = likely * (counts[rows] / likely.sum(axis=1))[:, None]
+    within, means = zip(*(part.scores(rows, shares) for part in parts), strict=True)
+    total = block_diag(*within)
+    nodes, weights, sizes = likely_nodes(likely, cutoff)
+    for batch, size in similar_rows(sizes, len(total)):
+        scores = [
+            own[part.kind[rows[batch], None], nodes[batch, :size]]
+            for part, own in zip(parts, means, strict=True)
+        ]
+        total += spread(np.concatenate(scores, axis=2), weights[batch, :size], counts[rows[batch]])[0]
     return total
 
 

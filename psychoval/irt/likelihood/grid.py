@@ -44,17 +44,16 @@ class NodeTable:
         self.tallied = np.zeros(slopes.T.shape)
 
     def log_joint(self, rows: slice) -> Floats:
-        """(rows, nodes). The next call of `add` must be for the same rows."""
-        self.tally = self.patterns.tally[rows].astype(float)
-        self.left = np.empty((len(self.tally), len(self.table)))
-        self.left[:, 0] = 1
-        self.left[:, 1 : self.columns] = self.patterns.varying_active[rows]
-        self.left[:, self.columns :] = self.tally @ self.slopes
-        return self.left @ self.table
+        """(rows, nodes)."""
+        tally = self.patterns.tally[rows].astype(float)
+        left = np.empty((len(tally), len(self.table)))
+        left[:, : self.columns] = self.patterns.design[rows]
+        left[:, self.columns :] = tally @ self.slopes
+        return left @ self.table
 
-    def add(self, weighted_posterior: Floats, weighted_means: Floats) -> None:
-        self.sums += self.left[:, : self.columns].T @ weighted_posterior
-        self.tallied += weighted_means.T @ self.tally
+    def add(self, rows: slice, weighted_posterior: Floats, weighted_means: Floats) -> None:
+        self.sums += self.patterns.design[rows].astype(float).T @ weighted_posterior
+        self.tallied += weighted_means.T @ self.patterns.tally[rows].astype(float)
 
     def derivatives(self, with_information: bool) -> tuple[Floats, Floats | None]:
         """The gradient and the complete information."""
@@ -102,6 +101,6 @@ class Grid:
                     )
                     missing = missing + spread(scores, weights[batch, :size], sample[members])[0]
             posterior *= (counts / sums[:, 0])[:, None]
-            table.add(posterior, counts[:, None] * moments[rows, 0])
+            table.add(rows, posterior, counts[:, None] * moments[rows, 0])
         gradient, complete = table.derivatives(detail is not None)
         return Integral(value, gradient, None if complete is None else complete - missing, moments)

@@ -71,7 +71,7 @@ def choose_nodes(
     weighted = slopes * np.sqrt(patterns.boundaries.peak_information(intercepts))[:, None]
     factors = slopes.shape[1]
     if specific is not None:
-        return _bifactor_nodes(patterns, weighted, specific, level)
+        return _bifactor_nodes(weighted, specific, level)
     axes = np.eye(factors) if axes is None else axes
     precision = np.eye(factors) + weighted.T @ weighted
     if factors in COARSEST and _grid_is_cheaper(patterns, precision, level):
@@ -107,7 +107,7 @@ def _grid_is_cheaper(patterns: Patterns, precision: Floats, level: int) -> bool:
     return shared < {2: 50, 3: 40, 4: 6}.get(factors, 2) * own and cells < MOST_GRID_CELLS
 
 
-def _bifactor_nodes(patterns: Patterns, weighted: Floats, specific: Ints, level: int) -> BifactorGrid:
+def _bifactor_nodes(weighted: Floats, specific: Ints, level: int) -> BifactorGrid:
     step, radius = _fineness(2, level)
 
     def along(slopes: Floats, reach: float) -> Rule:
@@ -117,5 +117,5 @@ def _bifactor_nodes(patterns: Patterns, weighted: Floats, specific: Ints, level:
     for factor in np.unique(specific).tolist():
         items = specific == factor
         rule = along(weighted[items, 1], radius - 0.6) if factor else Rule(np.zeros((1, 1)), np.ones(1))
-        clusters.append(Cluster(factor, items, patterns.select(items), rule))
+        clusters.append(Cluster(factor, items, rule))
     return BifactorGrid(along(weighted[:, 0], radius), clusters)

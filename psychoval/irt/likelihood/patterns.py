@@ -9,7 +9,7 @@ For a partial credit answer all of the item's boundaries are.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -108,23 +108,35 @@ class Patterns:
         return (self.active != 1).any(axis=0)
 
     @cached_property
-    def varying_active(self) -> Ints:
-        return self.active if self.varying.all() else self.active.compress(self.varying, axis=1)
+    def design(self) -> Ints:
+        """A column of ones, then `active` at the varying boundaries."""
+        return np.insert(self.active.compress(self.varying, axis=1), 0, 1, axis=1)
 
-    def select(self, items: Bools) -> "Patterns":
-        kept = items[self.boundaries.item]
-        return replace(
-            self,
-            boundaries=Boundaries(self.boundaries.counts[items], self.boundaries.partial_credit[items]),
-            tally=self.tally.compress(items, axis=1),
-            active=self.active.compress(kept, axis=1),
-            passes=self.passes[kept],
-        )
+    def distinct_on(self, items: Bools, chunk: int) -> tuple["Patterns", Ints]:
+        """Some items' distinct patterns within each chunk of rows, and which of them each row has."""
+        if (key := (items.tobytes(), chunk)) not in self._distinct:
+            kept = items[self.boundaries.item]
+            tally, active = self.tally.compress(items, axis=1), self.active.compress(kept, axis=1)
+            rows, positions, found = [], [], 0
+            for start in range(0, len(tally), chunk):
+                own, _, position = collapse(
+                    np.hstack([tally[start : start + chunk], active[start : start + chunk]])
+                )
+                rows.append(own)
+                positions.append(position + found)
+                found += len(own)
+            tally, active = np.hsplit(np.vstack(rows), [tally.shape[1]])
+            boundaries = Boundaries(self.boundaries.counts[items], self.boundaries.partial_credit[items])
+            distinct = Patterns(boundaries, np.ones(found), tally, active, self.passes[kept])
+            self._distinct[key] = distinct, np.concatenate(positions)
+        return self._distinct[key]
+
+    @cached_property
+    def _distinct(self) -> dict[tuple[bytes, int], tuple["Patterns", Ints]]:
+        return {}
 
     def blocks(self, width: int, least: int = 48) -> Iterator[slice]:
-        """Runs of rows whose working arrays, `width` numbers a row, stay in the processor's cache."""
-        size = max(least, 100_000 // width)
-        return (slice(start, start + size) for start in range(0, len(self.counts), size))
+        return runs(len(self.counts), width, least)
 
     def thinned_counts(self, size: int) -> Floats:
         """Counts for a systematic sample of about `size` patterns that stands for all."""
@@ -132,6 +144,12 @@ class Patterns:
             return self.counts
         stride = self.counts.sum() / size
         return np.diff(np.round(self.counts.cumsum() / stride), prepend=0) * stride
+
+
+def runs(rows: int, width: int, least: int = 48) -> Iterator[slice]:
+    """Runs of rows whose working arrays, `width` numbers a row, stay in the processor's cache."""
+    size = max(least, 100_000 // width)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
 
 def collapse(categories: Ints | Bools) -> tuple[Ints, Floats, Ints]:
