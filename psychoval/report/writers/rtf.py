@@ -40,6 +40,7 @@ def write(pages: Pages) -> bytes:
     start, lines_used = NEW_PAGE, 0
     for element in pages.elements:
         if isinstance(element, Heading):
+            start = NEW_PAGE if lines_used > PAGE_LINES / 4 else start  # so that it stays with its table
             look = rf"\s{element.level}{start}\outlinelevel{element.level - 1}\keepn\sb240\sa100\b"
             body.append(
                 _paragraph(f"{element.number}  {element.title}", rf"{look}\fs{HEADING_SIZES[element.level]}")
