@@ -49,13 +49,13 @@ def information_curves(information: pd.DataFrame, parts: pd.DataFrame, means: pd
     for index, (column, name) in enumerate(MODELS.items()):
         if column in information:
             axes[0].plot(x, information[column], label=name, **series(index))
-    axes[0].set(
-        ylabel="Information about \u03c8", ylim=(0, 1.08 * information[["items", "s_cv"]].max().max())
-    )
+    peak = information["items"].max()
+    top = 1.08 * np.clip(information["s_cv"].max(), peak, 2 * peak) or 1.0
+    axes[0].set(ylabel="Information about \u03c8", ylim=(0, top))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(MODELS))
     if lost:
         axes[1].plot(x, 100 * information["share_lost"], color="black")
-        axes[1].set(ylabel="Lost by summing (%)", ylim=(0, max(1, 110 * information["share_lost"].max())))
+        axes[1].set(ylabel="Lost by\nsumming (%)", ylim=(0, max(1, 110 * information["share_lost"].max())))
     axes[-1].set_xlabel(label)
     return figure
 

@@ -274,7 +274,7 @@ def _fit(study: SimulationStudy) -> list[Block]:
     scale = (
         f"AIC and OFV are against {reference} on the same trial; lower is better. A model of other data than "
         f"all the totals, or one fitted by REML, has none. The validation set has "
-        f"{count(study.plan.validation_patients)} new patients."
+        f"{count(study.plan.validation_patients)} new patients; the brackets omit its sampling error."
     )
     line = str(reference)
     return [

@@ -28,7 +28,7 @@ def _by_scenario(
             for line in str(name).replace(": ", ":\n", 1).splitlines()
         )
         panel.set_title("\n".join(lines), fontsize=8)
-        panel.locator_params(axis="x", nbins=3)
+        panel.locator_params(axis="x", nbins=3 if len(parts) > 2 else 7)
     return figure, list(zip(axes, parts.values(), strict=True))
 
 
