@@ -54,8 +54,8 @@ def replace_files(
     for emptied in {path.parent for path in ours}:
         with suppress(OSError):
             emptied.rmdir()
-    for path, name in kept:
-        announce(f"{path} is not as psychoval wrote it, so it is kept as {name.name}.")
+    for path, aside in kept:
+        announce(f"{path} is not as psychoval wrote it, so it is kept as {aside.name}.")
 
 
 def _holds(path: Path, content: bytes) -> bool:
