@@ -117,7 +117,7 @@ def demo_row() -> dict:
             lambda: subprocess.run(["psychoval", "demo", "--out", folder], check=True, capture_output=True)
         )[0]
         bank = pv.read_bank(f"{folder}/bank.json")
-        data = pv.read_table(f"{folder}/data.csv")
+        data = pv.read_table(f"{folder}/trial.csv")
     answers = data.loc[data["visit"] == "Baseline", bank.names].astype(float)
     domains = {name: list(items) for name, items in bank.domains.items()}
     fits = [Work("", "fit", answers), *(Work("", "efa", answers, k, r_errors=False) for k in (2, 3, 4))]

@@ -30,6 +30,8 @@ _PUBLIC = {
     "trials.sample_size": ["sample_size"],
     "jobs.link": ["export_link"],
     "jobs.init": ["draft_plan"],
+    "jobs.demo": ["demo"],
+    "jobs.qualify": ["qualify"],
     "jobs.validate": ["validate"],
     "jobs.model": ["model"],
     "jobs.simulate": ["simulate"],

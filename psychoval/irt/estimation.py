@@ -143,7 +143,9 @@ def climb(
 
 def estimate(model: Model, starts: list[Floats]) -> Estimate:
     """The maximum that is highest among those reached from the starts."""
-    climbs = [climb(model, start, 0, 0 if len(starts) == 1 else 1e-3) for start in starts]
+    # With many patients the coarsest nodes never suffice, so their maximum is only approached.
+    rough = 1e-6 * model.nobs if model.nobs > 5000 else 0 if len(starts) == 1 else 1e-3
+    climbs = [climb(model, start, 0, rough) for start in starts]
     if len(climbs) > 1:
         climbs.sort(key=lambda end: -Surface(model, end[1].x, 1)(end[1].x).value)
     surface, point, inverse = climbs[0]

@@ -16,6 +16,7 @@ from psychoval.study.calibration_plan import IrtCriteria
 from psychoval.study.calibration_scoring import Scoring
 from psychoval.study.criteria import Criterion, distrusted
 
+SMALL_GROUP = 200
 SCORE_LABELS = {
     "total": "unit-weighted total",
     "domains": "unit-weighted domain scores",
@@ -100,7 +101,10 @@ def bias(label: str, dif: Dif | str) -> list[Criterion]:
     table = dif.table
     biased = list(table.index[table["biased"]])
     result = f"{table['significant'].sum()} of {table['p_value'].count()} significant; {len(biased)} biased"
-    reason = " ".join([f"Biased: {listing(biased)}." if biased else "", *dif.problems]).strip()
+    reason = f"Biased: {listing(biased)}." if biased else ""
+    if not biased and (fewest := dif.groups["n"].min()) < SMALL_GROUP:
+        reason = f"With {fewest} patients in the smallest group, only large DIF would be found."
+    reason = " ".join([reason, *dif.problems]).strip()
     return distrusted([Criterion.judged(name, criterion, result, not biased, reason)], dif.problems)
 
 
