@@ -45,7 +45,7 @@ class Surface:
     """The penalised log-likelihood on nodes that were chosen at one point."""
 
     def __init__(self, model: Model, x: Floats, level: int) -> None:
-        self.model, self.centre = model, x
+        self.model, self.centre, self.level = model, x, level
         self.nodes = [
             choose_nodes(group.patterns, *_likelihood_parameters(group, x), group.specific, level)
             for group in model.groups
@@ -61,9 +61,16 @@ class Surface:
     def __call__(self, x: Floats, detail: Detail | None = None) -> Point:
         value, gradient, information = self.penalty(x, detail is not None)
         for group, nodes in zip(self.model.groups, self.nodes, strict=True):
-            result = log_likelihood(nodes, group.patterns, *_likelihood_parameters(group, x), detail)
+            parameters = _likelihood_parameters(group, x)
+            sampled = detail and len(group.patterns.counts) > 2 * detail.patterns
+            result = log_likelihood(nodes, group.patterns, *parameters, None if sampled else detail)
             if result is None:
                 return Point(x, -np.inf, gradient)
+            if detail and sampled:
+                sample = group.patterns.thinned(detail.patterns)
+                own_nodes = choose_nodes(sample, *parameters, group.specific, self.level)
+                estimated = log_likelihood(own_nodes, sample, *parameters, detail)
+                result.information = estimated.information if estimated else None
             own_gradient = _widened(group, result.gradient)
             value += result.value
             gradient += group.pull_back(x, own_gradient)

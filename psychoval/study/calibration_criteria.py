@@ -41,7 +41,7 @@ def model_fit(name: str, model: Candidate, limits: IrtCriteria) -> list[Criterio
     if model.fit is None or model.overall is None:
         return [Criterion.not_evaluable(name, criterion, model.reason)]
     overall = model.overall
-    result = f"{model.name}: RMSEA {overall.rmsea:.3f} ({overall.rmsea_low:.3f}, {overall.rmsea_high:.3f})"
+    result = f"{model.name}: {model.rmsea_text(limits)} ({overall.rmsea_low:.3f}, {overall.rmsea_high:.3f})"
     return distrusted([Criterion.judged(name, criterion, result, model.fits(limits))], model.fit.problems)
 
 

@@ -59,6 +59,12 @@ class Candidate:
     def fits(self, criteria: IrtCriteria) -> bool:
         return self.overall is not None and self.overall.rmsea < criteria.rmsea
 
+    def rmsea_text(self, criteria: IrtCriteria) -> str:
+        """With the decimals that it takes to see which side of the criterion it is on."""
+        if self.overall is None:
+            return "C2 not evaluable"
+        return f"RMSEA {self.overall.rmsea:.{3 + 2 * (abs(self.overall.rmsea - criteria.rmsea) < 5e-4)}f}"
+
 
 def comparison(candidates: Sequence[Candidate], criteria: IrtCriteria) -> pd.DataFrame:
     """A row for each model that could be fitted."""

@@ -39,7 +39,6 @@ class AdaptiveNodes:
         moments = np.empty((len(patterns.counts), 2, factors))
         sums = np.zeros((factors + 1, len(intercepts)))
         information = np.zeros(())
-        sample = patterns.thinned_counts(detail.patterns) if detail else patterns.counts
         for rows in patterns.blocks(len(points) * len(slots.item) // 3, least=1):
             counts, placement = patterns.counts[rows], self.placements[rows]
             # Only the active boundaries are evaluated: two for a graded item, however many it has.
@@ -62,10 +61,9 @@ class AdaptiveNodes:
             moments[rows, 1] = (self.axes @ second[:, :-1, :-1] * self.axes).sum(axis=2)
             passed = placement.mT @ (single_across * posterior[:, None].astype(np.float32) @ passing)
             np.add.at(sums.T, own, passed.mT * (active * counts[:, None])[..., None])
-            if detail and len(chosen := np.flatnonzero(sample[rows])):
-                design, members = unit @ placement[chosen], chosen + rows.start
+            if detail:
                 information = information + _information(
-                    patterns, slopes, intercepts, members, design, posterior[chosen], sample
+                    patterns, slopes, intercepts, rows, unit @ placement, posterior
                 )
         tallied = (moments[:, 0].T * patterns.counts) @ patterns.tally
         gradient = slope_and_intercept_gradient(patterns.boundaries, tallied, sums)
@@ -89,17 +87,15 @@ def _information(
     patterns: Patterns,
     slopes: Floats,
     intercepts: Floats,
-    rows: Ints,
+    rows: slice,
     design: Floats,
     posterior: Floats,
-    counts: Floats,
 ) -> Floats:
-    boundaries = patterns.boundaries
+    boundaries, counts = patterns.boundaries, patterns.counts
     design = design.astype(np.float32)
     flat = design.reshape(-1, design.shape[-1])
-    passing = boundaries.curves(flat @ np.vstack([slopes[boundaries.item].T, intercepts]).astype(np.float32))[
-        1
-    ]
+    coefficients = np.vstack([slopes[boundaries.item].T, intercepts]).astype(np.float32)
+    passing = boundaries.curves(flat @ coefficients)[1]
     weights = (posterior * counts[rows, None]).astype(np.float32)
     exposure = weights[..., None] * patterns.active[rows, None].astype(np.float32)
     complete = complete_information(boundaries, flat, passing, exposure.reshape(passing.shape))

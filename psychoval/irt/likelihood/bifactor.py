@@ -52,8 +52,8 @@ class _Planes:
     def _shifted(self, run: slice) -> slice:
         return slice(run.start + self.first, run.stop + self.first)
 
-    def _by_kind(self, rows: Ints | slice, weights: Floats) -> Floats:
-        cells = self.kind[rows, None] * weights.shape[1] + np.arange(weights.shape[1])
+    def _by_kind(self, weights: Floats) -> Floats:
+        cells = self.kind[:, None] * weights.shape[1] + np.arange(weights.shape[1])
         return np.bincount(cells.ravel(), weights.ravel(), self.margins.size).reshape(self.margins.shape)
 
     def add(self, weights: Floats) -> Floats:
@@ -61,7 +61,7 @@ class _Planes:
 
         Returns each row's weighted sums of the specific factor and its square.
         """
-        shares = self._by_kind(slice(None), weights) / self.margins
+        shares = self._by_kind(weights) / self.margins
         specific = self.table.points[:: weights.shape[1], 1]
         given = np.concatenate([np.array([specific, specific**2]) @ plane for plane in self.planes])
         for run, plane in zip(self.runs, self.planes, strict=True):
@@ -70,9 +70,9 @@ class _Planes:
             self.table.add(self._shifted(run), joint, joint @ self.table.points)
         return np.einsum("nmg,ng->nm", (given / self.margins[:, None])[self.kind], weights)
 
-    def scores(self, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    def scores(self, weights: Floats) -> tuple[Floats, Floats]:
         """Given the general factor: the score's summed variance, and its mean by pattern and node."""
-        table, shares = self.table, self._by_kind(rows, weights)
+        table, shares = self.table, self._by_kind(weights)
         theta, passing = (
             np.ascontiguousarray(
                 values.reshape(*self.planes[0].shape[1:], -1).swapaxes(0, 1), dtype=np.float32
@@ -115,8 +115,7 @@ class BifactorGrid:
             parameters.append(np.flatnonzero(np.concatenate([cluster.items, cluster.items, own])))
         moments = np.zeros((len(patterns.counts), 2, self.clusters[-1].factor + 1))
         value, missing = 0.0, np.zeros(())
-        sample = patterns.thinned_counts(detail.patterns) if detail else patterns.counts
-        for start in range(0, len(sample), chunk):
+        for start in range(0, len(patterns.counts), chunk):
             rows = slice(start, start + chunk)
             counts = patterns.counts[rows]
             parts = [
@@ -126,8 +125,8 @@ class BifactorGrid:
             peak = exponentiate(posterior)
             total = posterior.sum(axis=1)
             value += float(counts @ (peak + np.log(total)))
-            if detail and sample[rows].any():
-                missing = missing + _score_variance(parts, posterior, sample[rows], detail.cutoff)
+            if detail:
+                missing = missing + _score_variance(parts, posterior, counts, detail.cutoff)
             posterior *= (counts / total)[:, None]
             moments[rows, :, 0] = posterior @ np.column_stack([general, general**2])
             for cluster, part in zip(self.clusters, parts, strict=True):
@@ -143,18 +142,16 @@ class BifactorGrid:
 
 def _score_variance(parts: list[_Planes], posterior: Floats, counts: Floats, cutoff: float) -> Floats:
     """The variance given the general factor, cluster by cluster, plus that of the conditional means."""
-    rows = np.flatnonzero(counts)
-    likely = posterior[rows] * (posterior[rows] > cutoff)
-    shares = likely * (counts[rows] / likely.sum(axis=1))[:, None]
-    within, means = zip(*(part.scores(rows, shares) for part in parts), strict=True)
+    likely = posterior * (posterior > cutoff)
+    shares = likely * (counts / likely.sum(axis=1))[:, None]
+    within, means = zip(*(part.scores(shares) for part in parts), strict=True)
     total = block_diag(*within)
     nodes, weights, sizes = likely_nodes(likely, cutoff)
     for batch, size in similar_rows(sizes, len(total)):
         scores = [
-            own[part.kind[rows[batch], None], nodes[batch, :size]]
-            for part, own in zip(parts, means, strict=True)
+            own[part.kind[batch, None], nodes[batch, :size]] for part, own in zip(parts, means, strict=True)
         ]
-        total += spread(np.concatenate(scores, axis=2), weights[batch, :size], counts[rows[batch]])[0]
+        total += spread(np.concatenate(scores, axis=2), weights[batch, :size], counts[batch])[0]
     return total
 
 

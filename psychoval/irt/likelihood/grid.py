@@ -82,7 +82,6 @@ class Grid:
         moments = np.empty((len(patterns.counts), 2, points.shape[1]))
         value, missing = 0.0, np.zeros(())
         if detail:
-            sample = patterns.thinned_counts(detail.patterns)
             theta, passing = points.astype(np.float32), table.passing.astype(np.float32)
         for rows in patterns.blocks(len(points) + len(table.table)):
             counts = patterns.counts[rows]
@@ -92,14 +91,13 @@ class Grid:
             value += float(counts @ (peak + np.log(sums[:, 0])))
             moments[rows] = (sums[:, 1:] / sums[:, :1]).reshape(len(counts), 2, -1)
             if detail:
-                chosen = np.flatnonzero(sample[rows])
-                nodes, weights, sizes = likely_nodes(posterior[chosen], detail.cutoff)
+                nodes, weights, sizes = likely_nodes(posterior, detail.cutoff)
                 for batch, size in similar_rows(sizes, slopes.size + len(intercepts)):
-                    own, members = nodes[batch, :size], chosen[batch] + rows.start
+                    own, members = nodes[batch, :size], batch + rows.start
                     scores = node_scores(
                         patterns, members, theta.take(own, axis=0), passing.take(own, axis=0)
                     )
-                    missing = missing + spread(scores, weights[batch, :size], sample[members])[0]
+                    missing = missing + spread(scores, weights[batch, :size], counts[batch])[0]
             posterior *= (counts / sums[:, 0])[:, None]
             table.add(rows, posterior, counts[:, None] * moments[rows, 0])
         gradient, complete = table.derivatives(detail is not None)

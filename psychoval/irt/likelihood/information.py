@@ -16,7 +16,7 @@ class Detail(NamedTuple):
     patterns: int  # about how many patterns are used
 
 
-ROUGH = Detail(2e-3, 1500)  # enough to steer by
+ROUGH = Detail(2e-3, 2000)  # enough to steer by
 EXACT = Detail(1e-6, 10**9)
 
 
@@ -60,7 +60,7 @@ def complete_information(boundaries: Boundaries, design: Floats, passing: Floats
     return (half + half.T) / 2
 
 
-def node_scores(patterns: Patterns, rows: Ints, theta: Floats, passing: Floats) -> Floats:
+def node_scores(patterns: Patterns, rows: Ints | slice, theta: Floats, passing: Floats) -> Floats:
     """(rows, nodes, parameters): minus the score at each row's own nodes, less terms free of theta.
 
     Single precision is ample, as the scores are centred before they are multiplied.
@@ -71,7 +71,7 @@ def node_scores(patterns: Patterns, rows: Ints, theta: Floats, passing: Floats) 
     scores[..., factors * items :] = expected
     if expected.shape[-1] > items:
         expected = expected.reshape(-1, expected.shape[-1]) @ patterns.boundaries.membership
-        expected = expected.reshape(len(rows), -1, items)
+        expected = expected.reshape(len(scores), -1, items)
     expected -= patterns.tally[rows, None, :].astype(np.float32)
     for factor in range(factors):
         np.multiply(

@@ -9,7 +9,7 @@ For a partial credit answer all of the item's boundaries are.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -144,6 +144,12 @@ class Patterns:
             return self.counts
         stride = self.counts.sum() / size
         return np.diff(np.round(self.counts.cumsum() / stride), prepend=0) * stride
+
+    def thinned(self, size: int) -> "Patterns":
+        """That sample, for an approximate information matrix. It keeps the `passes` of all."""
+        counts = self.thinned_counts(size)
+        kept = counts > 0
+        return replace(self, counts=counts[kept], tally=self.tally[kept], active=self.active[kept])
 
 
 def runs(rows: int, width: int, least: int = 48) -> Iterator[slice]:

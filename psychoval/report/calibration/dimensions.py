@@ -12,7 +12,6 @@ from psychoval.report.calibration.fit_table import (
     FIT_COLUMNS,
     LIKELIHOOD_COLUMNS,
     correlation_table,
-    rmsea_of,
     warnings_about,
     with_state,
 )
@@ -48,7 +47,8 @@ def dimensions_section(found: Analyses, plan: CalibrationPlan, sample: str) -> S
             "Fit of the exploratory factor models",
             table,
             FIT_COLUMNS,
-            f"The {dimensions.factors}-factor solution ({rmsea_of(chosen)}) is taken, because "
+            f"The {dimensions.factors}-factor solution ({chosen.rmsea_text(plan.criteria)}) is taken, "
+            "because "
             f"{dimensions.rule}.",
             sample,
             [C2_FOOTNOTE],

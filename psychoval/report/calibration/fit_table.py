@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import pandas as pd
 
 from psychoval.report.document import Column, Paragraph
-from psychoval.report.numbers import number
 from psychoval.study.calibration_models import Candidate
 
 RMSEA = Column("rmsea", "RMSEA (90% CI)", 3, ("rmsea_low", "rmsea_high"))
@@ -39,10 +38,6 @@ C2_FOOTNOTE = (
 
 def with_state(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(state=table["converged"].map({True: "yes", False: "NO"}))
-
-
-def rmsea_of(model: Candidate) -> str:
-    return f"RMSEA {number(model.overall.rmsea, 3)}" if model.overall else "C2 not evaluable"
 
 
 def warnings_about(models: Iterable[Candidate]) -> list[Paragraph]:

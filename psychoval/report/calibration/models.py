@@ -15,7 +15,6 @@ from psychoval.report.calibration.fit_table import (
     RMSEA,
     STATE,
     correlation_table,
-    rmsea_of,
     warnings_about,
     with_state,
 )
@@ -44,7 +43,7 @@ def models_section(found: Analyses, plan: CalibrationPlan, sample: str, populati
             "Fit of the confirmatory models",
             table,
             FIT_COLUMNS,
-            f"Chosen: {found.chosen.name} ({rmsea_of(found.chosen)}), because {found.rule}.",
+            f"Chosen: {found.chosen.name} ({found.chosen.rmsea_text(plan.criteria)}), because {found.rule}.",
             sample,
             [RULES, C2_FOOTNOTE],
         ),

@@ -56,7 +56,8 @@ def _indices(scoring: Scoring, limits: IrtCriteria, sample: str) -> Table:
     share = f" The general factor holds {percent(values['ratio'], 0)} of the total's reliable variance." * (
         "ratio" in names
     )
-    verdict = f"These statistics favour the {SCORE_LABELS[scoring.supported]}."
+    why = ", which weighs the total against the domains" * ("ratio" in names)
+    verdict = f"The statistics favour the {SCORE_LABELS[scoring.supported]}."
     return Table(
         "scoring_indices",
         "Scoring statistics",
@@ -66,7 +67,13 @@ def _indices(scoring: Scoring, limits: IrtCriteria, sample: str) -> Table:
             Column("estimate", "Estimate"),
             Column("interval", "95% CI", "result"),
         ],
-        " ".join([f"Model: {scoring.basis}.{share}", verdict, *scoring.indices.notes]),
+        " ".join(
+            [
+                f"These come from the {scoring.basis.lower()} model{why}.{share}",
+                verdict,
+                *scoring.indices.notes,
+            ]
+        ),
         sample,
         [
             f"A total is favoured if omegaH / omega is at least {limits.omega_ratio:g} and the ECV at least "
