@@ -60,6 +60,7 @@ def infer_specs(frame: pd.DataFrame, known: Mapping[str, Declared]) -> list[Decl
     """Without an instrument, each column is an item that runs from its lowest to its highest answer.
 
     Items start from 0 or 1 together if any does, so that an unused lowest category shifts no label.
+    An ordinal item that stops one short of where two thirds of the items end has that category too.
     """
     blank = [known.get(str(name)) or ItemSpec(str(name), ()) for name in frame.columns.tolist()]
     values = _numbers(frame, blank)
@@ -78,6 +79,9 @@ def infer_specs(frame: pd.DataFrame, known: Mapping[str, Declared]) -> list[Decl
     start = lowest.min()
     if start in (0, 1):
         lowest = np.where(highest - start < MOST_CATEGORIES, start, lowest)
+    end = highest.max()
+    if np.mean(highest == end) >= 2 / 3:
+        highest = np.where((highest == end - 1) & (highest - lowest >= 2), end, highest)
     return [
         spec if spec.codes else ItemSpec(spec.name, tuple(range(int(low), int(high) + 1)))
         for spec, low, high in zip(blank, lowest, highest, strict=True)

@@ -111,6 +111,13 @@ def test_an_unused_category_keeps_the_other_codes_and_labels():
     pd.testing.assert_frame_equal(pv.score(fit, ANSWERS), pv.score(fit, ANSWERS.replace({"q1": {2: 1}})))
 
 
+def test_a_top_category_that_appears_only_later_is_scored():
+    capped = ANSWERS.replace({"q3": {4: 3}})
+    fit = pv.fit_irt(capped)
+    assert fit.bank.score_range == (0, 24)
+    pd.testing.assert_frame_equal(pv.score(fit, ANSWERS), pv.score(fit, capped))
+
+
 def test_a_constant_item_is_named_and_stays_in_the_total():
     fit = pv.fit_irt(ANSWERS.assign(q4=3))
     assert fit.llf == pytest.approx(pv.fit_irt(ANSWERS.drop(columns="q4")).llf)
