@@ -12,7 +12,7 @@ from psychoval.results import Floats
 
 GAIN_LEFT = 1e-4  # in log-likelihood: the estimates are within 0.015 SE of the maximum
 NO_LOSS = 1e-3  # a variance whose removal costs less is zero
-NEARBY = 0.1  # after a smaller gain, the information of the level before still holds
+NEARBY = 0.1  # in log-likelihood: what a finer level may add before it needs checking in turn
 WIDE = 1.0  # a log-normal SD
 RISING = "the likelihood is still rising"
 
@@ -60,7 +60,7 @@ def _refined(likelihood: Likelihood) -> Maximum:
             found = replace(found, point=ascend(objective, point, found.inverse, 10 * GAIN_LEFT, 15)[0])
         if found.problem:
             found = _settle(replace(found, point=point), level)
-        elif moved > NEARBY or found.point.gain(found.inverse) > 50 * GAIN_LEFT:
+        elif _stale(found, error, moved):
             found = _settle(found, level)
         if error < found.likelihood.tolerance and moved < NEARBY:
             return replace(found, quadrature_error=0.0)
@@ -69,6 +69,15 @@ def _refined(likelihood: Likelihood) -> Maximum:
             break
         level += 1
     return found
+
+
+def _stale(found: Maximum, error: float, moved: float) -> bool:
+    """Whether the information and the zeros of the level before no longer hold."""
+    population, x = found.likelihood.population, found.point.x
+    if any(x[k] ** 2 < 2 * NO_LOSS * found.inverse[k, k] for k in population.vanishing()):
+        return True
+    rough = not population.outer and (moved > NEARBY / 20 or error > 1e-3 * found.likelihood.subjects)
+    return rough or moved > NEARBY or found.point.gain(found.inverse) > 50 * GAIN_LEFT
 
 
 def _within_likelihood_ratio(found: Maximum) -> Maximum:
@@ -101,11 +110,15 @@ def _settle(found: Maximum, level: int) -> Maximum:
     likelihood, point, inverse = found.likelihood, found.point, found.inverse
     objective, problem = partial(likelihood, level), RISING
     tolerance = 1e-8 if likelihood.closed_form else GAIN_LEFT
-    for _ in range(5):
+    for attempt in range(6):
         point, inverse = ascend(objective, point, inverse, tolerance, 60)
-        if smaller := _without_a_zero(Maximum(likelihood, point, inverse), level):
+        # Among correlated effects a zero variance is mostly a saddle, left by way of a correlation of 1 or -1.
+        smaller = _without_a_zero(Maximum(likelihood, point, inverse), level)
+        if smaller and not (likelihood.population.pairs and attempt < 2):
             return _settle(smaller, level)
         inverse, upward = invert(_information(objective, point, inverse))
+        if smaller and upward is None:
+            return _settle(smaller, level)
         if upward is None and point.gain(inverse) < 10 * GAIN_LEFT:
             return Maximum(likelihood, ascend(objective, point, inverse, tolerance, 3)[0], inverse)
         if upward is None:
@@ -114,9 +127,9 @@ def _settle(found: Maximum, level: int) -> Maximum:
             steepest = likelihood.population.names[int(np.abs(upward).argmax())]
             problem = f"the information matrix is not positive definite, mostly along '{steepest}'"
             step = upward * np.copysign(0.5 / np.abs(upward).max(), upward @ point.gradient)
-        if (higher := line_search(objective, point, step)) is None:
+        if (higher := line_search(objective, point, step)) is None and not smaller:
             break
-        point = higher
+        point = higher or point
     return Maximum(likelihood, point, inverse, problem)
 
 

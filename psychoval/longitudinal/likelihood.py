@@ -1,12 +1,13 @@
 """A model's log-likelihood on one data set, at several levels of accuracy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from psychoval.longitudinal.blocks import BLOCK_ROWS, Block
 from psychoval.longitudinal.marginal import Conditional, Density, find_peak, integrate
+from psychoval.longitudinal.observations import Slopes
 from psychoval.longitudinal.population import Population
 from psychoval.longitudinal.trajectories import Trajectory
 from psychoval.numerics.optimiser import Point
@@ -81,6 +82,8 @@ class Likelihood:
         level = min(level, self.levels - 1)
         if level not in self._pieces:
             self._pieces[level] = [piece for block in self.blocks for piece in self._split(block, level)]
+        if not self.normal and not np.isfinite(self._best).any():
+            self.modes = self._rough_modes(x)
         value, scores, modes, means = 0.0, [], [], self.modes.copy()
         with np.errstate(all="ignore"):
             model = self.conditional(x)
@@ -116,14 +119,24 @@ class Likelihood:
 
     def modes_at(self, x: Floats) -> Floats:
         """(effects, patients): the joint mode of all effects."""
-        model, modes = (
-            self.conditional(x),
-            np.vstack([np.zeros((self.population.outer, self.subjects)), self.modes]),
-        )
+        return self._peaks(self.conditional(x), 1e-6)
+
+    def _peaks(self, model: Conditional, tolerance: float) -> Floats:
+        modes = np.vstack([np.zeros((self.population.outer, self.subjects)), self.modes])
         for block in self.blocks if len(modes) else ():
             with np.errstate(all="ignore"):
-                modes[:, block.patients] = find_peak(model, block, modes[:, block.patients], 1e-6).mode
+                modes[:, block.patients] = find_peak(model, block, modes[:, block.patients], tolerance).mode
         return modes
+
+    def _rough_modes(self, x: Floats) -> Floats:
+        """Where each patient's scores alone point. From zero, a search can end on a lesser peak, since the
+        link's SD rises and falls along the scale."""
+
+        def closeness(coded: Floats, psi: Floats, spread: Floats | None) -> Slopes:
+            precision, gap = 1 / (0.1 * coded[-1].var() + 0.01), coded[-1] - psi
+            return -0.5 * precision * gap**2, precision * gap, None if spread is None else 0 * gap
+
+        return self._peaks(replace(self.conditional(x), density=closeness), 0.1)[self.population.outer :]
 
     def _adapted_rules(self) -> list[Rule | None]:
         """None stands where the posterior is exactly normal."""

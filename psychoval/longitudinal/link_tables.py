@@ -45,7 +45,9 @@ def sd_by_mean(link: Link, scale: Scale) -> Splines:
     (mean, _), (log_sd, _) = table(psi, 0, 1)
     mean, distinct = np.unique(mean, return_index=True)
     low, high = mean[[0, -1]]
-    width = min(low - table.coefficients[0].min(), table.coefficients[0].max() - high, (high - low) / 10) / 5
+    width = (
+        min(low - table.coefficients[0].min(), table.coefficients[0].max() - high, (high - low) / 10) / 2.5
+    )
     width = max(width, (high - low) / 20_000)
     grid = np.arange(low - 30 * width, high + 30 * width, width / 3)
     held = grid + width * (np.logaddexp(0, (low - grid) / width) - np.logaddexp(0, (grid - high) / width))

@@ -129,7 +129,7 @@ def _require_identified(
             first, second = (visits[k] for k in np.argwhere(known == 0)[0])
             missing = f"visit {first}" if first == second else f"both visit {first} and visit {second}"
             raise ModelError(
-                f"The {name} covariance can't be estimated: no patient{' of one group' * group.any()} has "
+                f"The {name} covariance can't be estimated: no patient{' of one group' * bool(group.any())} has "
                 f"{missing}. Choose a simpler covariance, or leave out a sparse visit."
             )
 

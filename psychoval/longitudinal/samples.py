@@ -21,7 +21,7 @@ class Sample:
     records: Records
     scores: Floats  # NaN where only some items are answered
     observation: Observation
-    coded: Floats
+    coded: Floats  # the model's own coding of each row, and last its rough psi
     notes: tuple[str, ...]
 
 
@@ -61,6 +61,7 @@ class Reader:
         rows = records.positions
         scores = np.where(with_items, totals, modelled)[rows]
         observation, coded = self._observation(scores, None if answers is None else answers[rows])
+        coded = np.vstack([coded, observation.rough_psi(scores, coded)])
         return Sample(records, scores, observation, coded, (*notes, *records.notes))
 
     def _observation(self, scores: Floats, answers: Floats | None) -> tuple[Observation, Floats]:

@@ -26,7 +26,7 @@ def starting_population(
     spread: Parameter | None,
     correlated: bool,
 ) -> Population:
-    target = sample.observation.rough_psi(sample.scores, sample.coded)
+    target = sample.coded[-1]
     if not np.ptp(target):
         raise ModelError("Every row has the same score, so there is nothing to model.")
     names, values = trajectory.names, trajectory.start(columns, target)

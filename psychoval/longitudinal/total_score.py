@@ -139,9 +139,9 @@ def _time_among(variables: Sequence[str], data: pd.DataFrame, subject: str) -> s
     distinct = {}
     for name in variables:
         if (values := column_of(data, name).infer_objects()).dtype.kind in "iuf":
-            distinct[name] = len(pd.unique(pd.factorize(values)[0] * (patient.max() + 2) + patient))
+            distinct[name] = len(pd.unique(pd.factorize(values)[0] * (patient.max(initial=0) + 2) + patient))
     best = max(distinct, key=distinct.__getitem__, default=None)
-    return best if best and distinct[best] >= max(len(data) / 2, patient.max() + 2) else None
+    return best if best and distinct[best] >= max(len(data) / 2, patient.max(initial=0) + 2) else None
 
 
 def _formula_trajectory(
