@@ -43,7 +43,7 @@ def _block(draw: partial[Floats], replicates: int, block: int, rng: np.random.Ge
 def _percentiles(replicates: Floats) -> Floats:
     usable = replicates[np.isfinite(replicates)]
     enough = usable.size >= _LEAST_USABLE * replicates.size
-    return np.quantile(usable, [TAIL, 1 - TAIL]) if enough else np.full(2, np.nan)
+    return np.quantile(usable, [TAIL, 1 - TAIL], method="inverted_cdf") if enough else np.full(2, np.nan)
 
 
 @dataclass(frozen=True, eq=False)

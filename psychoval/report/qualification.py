@@ -13,7 +13,7 @@ from psychoval.study.record import Record
 SCOPE = (
     "The installed package analysed simulated data that ship with it, and each result was compared with a "
     "stored answer from R. The folder reference/ holds the data, the answers, and the R script that made "
-    "them without psychoval; values.csv holds every number beside R's. This shows that these methods give "
+    "them without psychoval; values.csv holds every number beside R's. A pass shows that these methods give "
     "the right numbers on this machine. It does not cover the reading of files, the layout of reports, or "
     "methods not listed."
 )
@@ -42,7 +42,7 @@ def qualification_report(results: Qualification, record: Record) -> Document:
 def _finding(checks: pd.DataFrame) -> str:
     failed = checks.loc[checks["status"] != "met", "method"]
     if len(failed):
-        return f"{len(failed)} of {len(checks)} checks are not met: {listing(failed, 5)}."
+        return f"Of {len(checks)} checks, {len(failed)} failed: {listing(failed, 5)}."
     return f"All {len(checks)} checks, of {int(checks['count'].sum()):,} values, are within their tolerances."
 
 

@@ -20,7 +20,7 @@ instrument:
     Sleep: [q07, q08, q09, q10]
     Mood: [q11, q12, q13, q14]
     Energy: [q15, q16, q17, q18]
-  scoring: {method: sum, max_missing: 3}
+  scoring: {method: sum, min_answered: 0.8}
 
 scores: [total]                   # also: domains, a domain's name, weighted_total, weighted_domains
 populations:                      # beside "All patients"

@@ -22,4 +22,4 @@ def test_a_wrong_number_and_a_crash_fail_and_are_reported(tmp_path, monkeypatch)
     monkeypatch.setattr(qualification, "AREAS", {"Link": qualification.link.checks, "Broken": lambda: 1 / 0})
     assert run(["qualify", "--out", tmp_path]) == 1
     html = (tmp_path / "report.html").read_text("utf-8")
-    assert "FAILS" in html and "not met: SD of the total" in html and "ZeroDivisionError" in html
+    assert "FAILS" in html and "failed: SD of the total" in html and "ZeroDivisionError" in html

@@ -41,8 +41,8 @@ def imbalance(change: ChangeEvidence, score: Score) -> str:
     row = far.loc[(far["share"] - 0.5).abs().idxmax()]
     return (
         f"{percent(row['share'], 0)} of the patients improved ({row['anchor']}, {row['visit']}). With a "
-        "share so far from one half, the ROC and predictive thresholds are unreliable, and stay out of the "
-        "recommended range."
+        "share so far from one half, the ROC and predictive thresholds for improvement are unreliable, and "
+        "stay out of the recommended range."
     )
 
 

@@ -38,7 +38,7 @@ def change_figures(scope: Scope, change: ChangeEvidence) -> list[Block]:
                 said = " and ".join(f"near {number(mode, 1)} for “{level}”" for level, mode in modes.items())
                 peaks = f"At {visit} the density peaks {said}."
         finding = " ".join(
-            f"At {' and '.join(visits) if len(visits) == 2 else listing(visits)} the levels' medians "
+            f"At {' and '.join(filter(None, [listing(visits[:-1]), visits[-1]]))} the levels' medians "
             f"{words} the anchor's order."
             for kept, words in ((True, "keep"), (False, "break"))
             if (visits := [visit for visit, own in ordered.items() if own == kept])

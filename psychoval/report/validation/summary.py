@@ -132,17 +132,24 @@ def _over_visits(
     property: str,
     criterion: str,
     rows: pd.DataFrame,
-    show: Callable[[Any], str] | None = None,
+    show: Callable[[pd.DataFrame], str] = lambda own: span(own["estimate"]),
     key: str = "estimate",
 ) -> Criterion:
+    """`show` words the results of one visit, or of many."""
     found = rows.dropna(subset=key)
     if len(found) > MOST_LISTED:
-        result = f"{len(found)} visits: {span(found[key], percent if key == 'share' else number)}"
+        result = f"{len(found)} visits: {show(found)}"
     else:
-        result = "; ".join(
-            f"{row.visit}: {show(row) if show else number(row.estimate)}" for row in found.itertuples()
-        )
+        result = "; ".join(f"{visit}: {show(own)}" for visit, own in found.groupby("visit", sort=False))
     return _combined(property, criterion, rows, result)
+
+
+def _ends(rows: pd.DataFrame) -> str:
+    return f"{span(rows['floor'], percent)} and {span(rows['ceiling'], percent)}"
+
+
+def _separation(rows: pd.DataFrame) -> str:
+    return f"d {span(rows['estimate'])}, p {span(rows['p_value'], p_value)}"
 
 
 def _items(scope: Scope, score: Score) -> list[Criterion]:
@@ -173,13 +180,7 @@ def _scores(scope: Scope, score: Score) -> list[Criterion]:
 
     ends = evidence.distributions[evidence.distributions["score"] == score.name]
     criteria = [
-        _over_visits(
-            "Floor and ceiling",
-            f"Each ≤ {percent(rules.floor_ceiling, 0)}",
-            ends.assign(share=ends[["floor", "ceiling"]].max(axis=1)),
-            lambda row: f"{percent(row.floor)} and {percent(row.ceiling)}",
-            "share",
-        )
+        _over_visits("Floor and ceiling", f"Each ≤ {percent(rules.floor_ceiling, 0)}", ends, _ends, "floor")
     ]
     reliable = f"≥ {number(rules.reliability)}"
     for name, rows in groups(evidence.reliability.consistency, "coefficient", score.unit.name):
@@ -194,14 +195,7 @@ def _scores(scope: Scope, score: Score) -> list[Criterion]:
         criteria.append(_over_visits(f"{kind(*bounds)}: {name}", hypothesis(*bounds), rows))
     for name, rows in groups(evidence.validity.known_groups, "measure"):
         rule = f"p < {rules.significance:g}, in the expected order"
-        criteria.append(
-            _over_visits(
-                f"Known groups: {name}",
-                rule,
-                rows,
-                lambda row: f"d {number(row.estimate)}, p {p_value(row.p_value)}",
-            )
-        )
+        criteria.append(_over_visits(f"Known groups: {name}", rule, rows, _separation))
     for name, rows in groups(evidence.validity.change_correlations, "measure"):
         rule = hypothesis(*rows[["expected_low", "expected_high"]].iloc[0])
         criteria.append(_over_visits(f"Responsiveness: {name}", f"Between changes, {rule}", rows))
@@ -210,8 +204,11 @@ def _scores(scope: Scope, score: Score) -> list[Criterion]:
     for name, rows in groups(evidence.change.anchors, "anchor"):
         rule = hypothesis(*sorted(rows["expected_sign"].iloc[0] * bound for bound in (rules.anchor, 1)))
         criteria.append(_over_visits(f"Adequate anchor: {name}", f"With the change, {rule}", rows))
+    sem = evidence.change.distribution_based.set_index("score")["sem"][score.name]
     for side, rows in groups(evidence.change.ranges, "side"):
         limits = rows[["range_low", "range_high"]].iloc[0]
         result = f"Threshold: {span(limits)} points" if limits.notna().all() else ""
+        if (small := limits.abs() <= sem).any():
+            result += f", {'all' if small.all() else 'partly'} within the SEM of {number(sem)}"
         criteria.append(_combined(f"Meaningful {side}", "An anchor gives a threshold", rows, result))
     return criteria

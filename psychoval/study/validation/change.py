@@ -27,6 +27,7 @@ from psychoval.study.validation.verdicts import (
     present,
     table,
     verdict,
+    within,
 )
 from psychoval.study.validation_plan import Anchor
 
@@ -191,7 +192,9 @@ def _analyse(
         criteria.fewest_patients,
         bootstrap,
     )
-    row = fields_of(found.correlation) | {"analysis": found} | verdict(found.adequate, score.doubt)
+    bounds = sorted(score.sign * sign_of(levels.higher_is) * bound for bound in (criteria.anchor, 1))
+    row = fields_of(found.correlation) | {"analysis": found}
+    row |= within(found.correlation.estimate, bounds[0], bounds[1], score.doubt)
     for key, values in (("with_baseline", before), ("with_follow_up", before + change)):
         with suppress(NotEvaluableError):
             row[key] = spearman(values, ratings).estimate
