@@ -139,7 +139,7 @@ def _normal_rank(values: Floats) -> Floats:
 
 
 def time_bins(when: pd.Series, bins: int) -> Ints:
-    """One for each visit or, of irregular times, by k-means, so that those about a scheduled time stay together."""
+    """One for each visit. Irregular times go by k-means, which keeps those of one visit together."""
     if not pd.api.types.is_numeric_dtype(when) or when.nunique() <= max(bins, 20):
         return np.asarray(pd.factorize(when, sort=True)[0])
     times = when.to_numpy()

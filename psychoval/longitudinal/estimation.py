@@ -83,7 +83,7 @@ def _stale(found: Maximum, error: float, moved: float) -> bool:
 def _within_likelihood_ratio(found: Maximum) -> Maximum:
     """Widen the SE of a small log-normal effect that Wald's test would call clearer than it is.
 
-    Near zero such an effect trades off against its variance, and the likelihood can have a sharp but low peak.
+    Near zero such an effect trades off against its variance, and the peak can be sharp but low.
     """
     population, x = found.likelihood.population, found.point.x
     for effect in () if found.problem else population.effects[: population.outer]:
@@ -112,7 +112,7 @@ def _settle(found: Maximum, level: int) -> Maximum:
     tolerance = 1e-8 if likelihood.closed_form else GAIN_LEFT
     for attempt in range(6):
         point, inverse = ascend(objective, point, inverse, tolerance, 60)
-        # Among correlated effects a zero variance is mostly a saddle, left by way of a correlation of 1 or -1.
+        # Among correlated effects a zero variance is mostly a saddle, next to a correlation of 1 or -1.
         smaller = _without_a_zero(Maximum(likelihood, point, inverse), level)
         if smaller and not (likelihood.population.pairs and attempt < 2):
             return _settle(smaller, level)

@@ -1,5 +1,6 @@
 """Figures of longitudinal models, each drawn from one table."""
 
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,7 +94,7 @@ def _by_model(
         for line, level in zip(lines, expected, strict=True):
             axis.axhline(level, color=GREY, lw=0.8, ls="--")
             axis.plot(_positions(axis, rows[x], table[x]), rows[line], "o-", color=COLOURS[0], lw=1, ms=2.5)
-        axis.set_title(model)
+        axis.set_title(fill(model, 24 if len(models) <= 12 else 14))
     figure.supxlabel(x_label)
     figure.supylabel(y_label)
     return figure

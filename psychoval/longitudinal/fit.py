@@ -109,7 +109,7 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
         return max(self.n_subjects - len(self._conditional.trajectory.names), 1)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Intervals of variances are symmetric in the SD, of SDs in the log, of correlations in Fisher's z."""
+        """Intervals are symmetric in a variance's root, an SD's log, and a correlation's Fisher z."""
         table = t_table(self.params, self.bse, self.df, level).set_axis(self.params.index)
         for name in self.params.index[len(self._conditional.trajectory.names) :]:
             value, margin = self.params[name], (table.ci_high[name] - self.params[name]) * np.array([-1, 1])

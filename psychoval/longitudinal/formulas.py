@@ -89,7 +89,7 @@ def parse_terms(text: str) -> Terms:
     bare = _QUOTED.sub("x", text)
     if len(text) > LONGEST_FORMULA or len(re.findall(r"[*^]|\)\s*:", bare)) > MOST_CROSSINGS:
         raise PlanError(
-            f"A formula may have {LONGEST_FORMULA} characters and {MOST_CROSSINGS} products or powers at most."
+            f"A formula has at most {LONGEST_FORMULA} characters and {MOST_CROSSINGS} products or powers."
         )
     if "|" in bare or "~" in bare:
         raise PlanError(f"'{text}' may hold neither | nor a second ~. Random effects go under 'random'.")

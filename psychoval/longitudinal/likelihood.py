@@ -39,7 +39,7 @@ class _Piece:
 
 
 class Likelihood:
-    """`nodes` fixes the nodes an effect, and leaves one level. `normal` says that scores are normal about psi."""
+    """`nodes` fixes the nodes an effect, at one level. `normal` says that scores are normal about psi."""
 
     def __init__(
         self,

@@ -74,7 +74,7 @@ def log_answer_probabilities(link: Link, answers: Floats, totals: Floats) -> Spl
     grid = np.linspace(low, high, int((high - low) * max(8, 4 * np.abs(bank.slopes[:, 0]).max())) + 1)
     if len(answers) > MOST_CELLS // len(grid):
         raise DataError(
-            f"{len(answers):,} rows have item answers; with this bank the limit is {MOST_CELLS // len(grid):,}. "
+            f"{len(answers):,} rows have item answers; this bank's limit is {MOST_CELLS // len(grid):,}. "
             "Model the totals with 'exact'."
         )
     table = np.zeros((len(answers) + len(totals), len(grid)))

@@ -72,9 +72,9 @@ def fit_mmrm(
         units = np.full_like(units, np.sqrt(np.mean(units**2)))
     if (exact := units <= 1e-9 * max(np.abs(scores).max(), 1e-300)).any():
         raise ModelError(
-            f"The formula reproduces every score at {listing(np.array(visits)[exact])}, so no variance can be "
-            "estimated there. If the response is a change from baseline, or baseline is a covariate, leave "
-            "that visit out."
+            f"The formula reproduces every score at {listing(np.array(visits)[exact])}, so no variance can "
+            "be estimated there. If the response is a change from baseline, or baseline is a covariate, "
+            "leave that visit out."
         )
     values = np.column_stack([matrix, residuals / np.linalg.norm(residuals)])
     scale = float(np.linalg.norm(residuals))
@@ -106,8 +106,8 @@ def _require_identified(
 ) -> None:
     if len(visits) > MOST_VISITS:
         raise DataError(
-            f"There are {len(visits):,} distinct visits; an MMRM takes {MOST_VISITS} at most. Give the nominal "
-            "visit, or model irregular times with fit_total_score."
+            f"There are {len(visits):,} distinct visits; an MMRM takes {MOST_VISITS} at most. Give the "
+            "nominal visit, or model irregular times with fit_total_score."
         )
     if group.max() >= MOST_GROUPS:
         raise PlanError(f"variance_by has {group.max() + 1:,} levels; the limit is {MOST_GROUPS}.")
@@ -128,9 +128,10 @@ def _require_identified(
         if not known.all():
             first, second = (visits[k] for k in np.argwhere(known == 0)[0])
             missing = f"visit {first}" if first == second else f"both visit {first} and visit {second}"
+            nobody = "no patient of one group" if group.any() else "no patient"
             raise ModelError(
-                f"The {name} covariance can't be estimated: no patient{' of one group' * bool(group.any())} has "
-                f"{missing}. Choose a simpler covariance, or leave out a sparse visit."
+                f"The {name} covariance can't be estimated: {nobody} has {missing}. "
+                "Choose a simpler covariance, or leave out a sparse visit."
             )
 
 

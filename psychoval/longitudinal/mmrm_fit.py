@@ -86,7 +86,7 @@ class MmrmFit(LongitudinalFit, SimulationChecks):
         fitted: Floats,
         scale: float,
     ) -> Self:
-        """`profile` is of the columns times `basis`, and of the response less its `fitted` part, over `scale`."""
+        """`profile` is of the columns times `basis`, and of the residuals from `fitted` over `scale`."""
         names, root = pd.Index(encoding.names, name="parameter"), scale * basis @ profile.root
         adjusted = np.eye(len(names)) * (np.nan if problem else 1)
         if df_method == "kenward-roger" and not problem:
@@ -157,7 +157,10 @@ class MmrmFit(LongitudinalFit, SimulationChecks):
         return self._table(np.array([[weights.get(name, 0.0) for name in self.params.index]]), level)
 
     def lsmeans(self, arm: str, level: float = 0.95) -> pd.DataFrame:
-        """By arm and visit, with numbers at their mean and equal weights for the levels of other factors."""
+        """By arm and visit, with numbers at their mean and equal weights for the levels of other factors.
+
+        What changes over time is taken as it is at each visit.
+        """
         arms, weights = self._weights(arm)
         cells = pd.MultiIndex.from_product([arms, self.visits], names=["arm", "visit"]).to_frame(index=False)
         return cells.join(self._table(weights.reshape(len(cells), -1), level).drop(columns="p_value"))
@@ -236,15 +239,25 @@ class MmrmFit(LongitudinalFit, SimulationChecks):
         return t_table(weights @ self.params.to_numpy(), se, df, level)
 
     def _weights(self, arm: str) -> tuple[list[Any], Floats]:
-        """The arms, and the coefficients' weights in each least-squares mean: (arms, visits, coefficients)."""
+        """The arms, and the weights of each least-squares mean: (arms, visits, coefficients)."""
         frame, levels = self.records.frame, self.records.levels
         values = {arm: arms_of(self.records, arm), self.time: self.visits}
+        by_visit = {}
         for name in (name for name in frame if name not in values):
             distinct = levels.get(name) or np.unique(frame[name]).tolist()
-            values[name] = distinct if name in levels or len(distinct) == 2 else [frame[name].mean()]
+            visits = frame[name].groupby(frame[self.time], observed=True)
+            if visits.nunique().max() == 1:
+                by_visit[name] = visits.first()
+            elif name in levels or len(distinct) == 2:
+                values[name] = distinct
+            elif self.records.varies(name):
+                by_visit[name] = visits.mean()
+            else:
+                values[name] = [frame[name].mean()]
         if np.prod([len(own) for own in values.values()], dtype=float) > MOST_GRID_CELLS:
             raise NotEvaluableError(f"The factors' levels combine in over {MOST_GRID_CELLS:,} ways.")
         grid = pd.MultiIndex.from_product(values.values(), names=list(values)).to_frame(index=False)
+        grid = grid.assign(**{name: own[grid[self.time]].to_numpy() for name, own in by_visit.items()})
         matrix = self.encoding.matrix(grid.astype({name: frame[name].dtype for name in frame}))
         return values[arm], matrix.reshape(len(values[arm]), len(self.visits), -1, matrix.shape[1]).mean(
             axis=2

@@ -137,7 +137,7 @@ class Profile:
         return self._traces(self.patterns.patients[:, None, None] * self.inverses / 2)
 
     def kenward_roger(self, uncertainty: Floats) -> Floats:
-        """The adjusted covariance, in the unit coordinates: the linear variant, without second derivatives."""
+        """The adjusted covariance in the unit coordinates; the linear variant."""
         columns, sensitivity = self.weighted[:, :, :-1], self.sensitivity[:, :-1, :-1]
         middle = np.empty_like(self.inverses)
         for g in range(len(self.matrices)):

@@ -66,7 +66,7 @@ def _profiles(
     if open_ended := [name for name in records.frame if name not in (*values, arm) and records.varies(name)]:
         raise NotEvaluableError(
             f"{listing(open_ended)} changes over time, so the model alone can't tell the difference at the "
-            "end of the study. Give its value under 'at', or write it in the formula in terms of time and arm."
+            "end of the study. Give its value under 'at', or write it in terms of time and arm."
         )
     rows = _with(records.frame.iloc[records.firsts], records, {**values, arm: records.frame[arm].iloc[0]})
     return rows.groupby(list(rows.columns), observed=True).size().reset_index(name="")

@@ -32,6 +32,7 @@ class Reader:
     model: ModelName
     response: str
     subject: str
+    visit: str | None  # tells a patient's rows apart
     time: str | None
     variables: tuple[str, ...]
     reference: Mapping[str, Any]
@@ -56,7 +57,7 @@ class Reader:
             data = data.assign(**{self.time: numbers_of(data, self.time)})
         observed = with_items | ~np.isnan(modelled)
         records = read_records(
-            data, self.subject, self.variables, observed, self.time, self.reference, levels
+            data, self.subject, self.variables, observed, self.visit, self.reference, levels
         )
         rows = records.positions
         scores = np.where(with_items, totals, modelled)[rows]

@@ -19,8 +19,9 @@ def read_totals(data: pd.DataFrame, name: str, score_range: tuple[int, int] | No
     totals = numbers_of(data, name)
     if score_range and (outside := (totals < score_range[0] - 1e-8) | (totals > score_range[1] + 1e-8)).any():
         raise DataError(
-            f"{_first(data, name, totals, outside)}, outside the scale's {score_range[0]} to {score_range[1]}. "
-            "If it means 'missing', declare it under 'data: missing'; otherwise check the bank or score_range."
+            f"{_first(data, name, totals, outside)}, outside the scale's {score_range[0]} to "
+            f"{score_range[1]}. If it means 'missing', declare it under 'data: missing'; otherwise check "
+            "the bank or score_range."
         )
     return totals
 

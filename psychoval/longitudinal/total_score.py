@@ -1,5 +1,6 @@
 """Mixed models for a total score over time."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args
@@ -32,6 +33,7 @@ from psychoval.longitudinal.trajectories import (
 SdVariant = Literal["standard", "scaled", "added"]
 Random = str | Sequence[str] | Mapping[str, str] | None
 FEWEST_PATIENTS = 3
+TIME_NAMES = r"t|(time|hour|day|week|month|year)s?"
 MOST_NODES = 20_000
 
 
@@ -69,13 +71,14 @@ def fit_total_score(
     sd = one_of(sd, get_args(SdVariant), "sd")
     response, terms = split_formula(formula)
     variables = [*terms.variables, *filter(None, [offset, slowing])]
-    time = time or _time_among(variables, data, subject)
+    visit, time = (time, time) if time else _visit_and_time(variables, data, subject)
     if time is None and (offset or slowing):
         raise PlanError("A drug effect acts after time 0: name the column of times with time=.")
     reader = Reader(
         name,
         response,
         subject,
+        visit,
         time,
         tuple(dict.fromkeys([*variables, *filter(None, [time])])),
         reference or {},
@@ -133,15 +136,23 @@ def _score_range(model: str, link: Link | None, given: tuple[int, int] | None) -
     return link.score_range
 
 
-def _time_among(variables: Sequence[str], data: pd.DataFrame, subject: str) -> str | None:
-    """The numeric column that best tells a patient's rows apart, if it does so for half of them."""
-    patient = pd.factorize(column_of(data, subject))[0]
-    distinct = {}
-    for name in variables:
-        if (values := column_of(data, name).infer_objects()).dtype.kind in "iuf":
-            distinct[name] = len(pd.unique(pd.factorize(values)[0] * (patient.max(initial=0) + 2) + patient))
-    best = max(distinct, key=distinct.__getitem__, default=None)
-    return best if best and distinct[best] >= max(len(data) / 2, patient.max(initial=0) + 2) else None
+def _visit_and_time(
+    variables: Sequence[str], data: pd.DataFrame, subject: str
+) -> tuple[str | None, str | None]:
+    """The column that best tells a patient's rows apart, if it does so for half of them; and the time, if
+    only one numeric column can be it."""
+    patient, patients = pd.factorize(column_of(data, subject))
+    distinct = {
+        name: len(pd.unique(pd.factorize(column_of(data, name))[0] * (len(patients) + 1) + patient))
+        for name in variables
+    }
+    telling = [name for name, count in distinct.items() if count >= max(len(data) / 2, len(patients) + 1)]
+    times = [name for name in telling if column_of(data, name).infer_objects().dtype.kind in "iuf"]
+    if len(times) > 1:
+        times = [name for name in times if re.fullmatch(TIME_NAMES, fold(name))]
+    if len(times) == 1:
+        return times[0], times[0]
+    return max(telling, key=distinct.__getitem__, default=None), None
 
 
 def _formula_trajectory(

@@ -188,7 +188,7 @@ def _estimates(results: ModelComparison) -> list[Block]:
                 Column("se", "SE"),
                 Column("df", "df", 1),
             ]
-            footnote = "Numeric covariates are at their means, and the levels of other factors weigh equally."
+            footnote = "Numeric covariates are at their means; the levels of other factors weigh equally."
             blocks.append(
                 Table(
                     f"ls_means_{name}",

@@ -17,7 +17,7 @@ SCORES = {
     "I-BI": "Bounded integer scores with the link's mean and SD; trajectory on psi",
     "exact": "The bank's own distribution of the total; trajectory on psi",
     "items": "Item answers under the fixed bank; trajectory on psi",
-    "joint": "Item answers where there are any, and otherwise the total, under the fixed bank; trajectory on psi",
+    "joint": "Item answers, or else the total, under the fixed bank; trajectory on psi",
 }
 SD_VARIANTS = {
     "scaled": "The link's SD is multiplied by sd_scale.",
@@ -38,7 +38,8 @@ def describe(run: Run, data: ModelData) -> str:
         extras = " with a variance at each visit" * (kind != model.covariance)
         extras += ", a random intercept" * model.random_intercept
         extras += f", variances by {model.variance_by}" * bool(model.variance_by)
-        return f"{formula}, by {model.method}. Covariance: {COVARIANCES.get(kind, kind)}{extras}. {model.df.title()} df."
+        covariance = COVARIANCES.get(kind, kind) + extras
+        return f"{formula}, by {model.method}. Covariance: {covariance}. {model.df.title()} df."
     sentences = [f"{SCORES[model.model]}.", f"{formula}.", SD_VARIANTS.get(model.sd, "")]
     if model.drug:
         effects = "; ".join(DRUG_EFFECTS[effect] for effect in model.drug)
@@ -57,30 +58,31 @@ def describe(run: Run, data: ModelData) -> str:
 def methods(results: ModelComparison) -> list[str]:
     kinds = {run.model.model for run in results.runs}
     texts = [
-        "Missed visits are taken to be missing at random. AIC is OFV + 2 x parameters; BIC takes the number of "
-        "patients as the sample size. The density of a continuous model stands for the probability of a score's "
-        "unit interval, which holds well away from the ends of the scale."
+        "Missed visits are taken to be missing at random. AIC is OFV + 2 x parameters; BIC takes the "
+        "number of patients as the sample size. The density of a continuous model stands for the "
+        "probability of a score's unit interval, which holds well away from the ends of the scale."
     ]
     if kinds - {"MMRM"}:
         texts.append(
-            "Mixed models are fitted by maximum likelihood with adaptive Gauss-Hermite quadrature. Standard errors "
-            "come from the observed information, and intervals from the t distribution on the number of patients "
-            "less the trajectory's parameters. The treatment difference is the mean score if every patient were in "
-            "an arm, less that in the reference arm, with its standard error by the delta method."
+            "Mixed models are fitted by maximum likelihood with adaptive Gauss-Hermite quadrature. "
+            "Standard errors come from the observed information, and intervals from the t distribution on "
+            "the number of patients less the trajectory's parameters. The treatment difference is the mean "
+            "score if every patient were in an arm, less that in the reference arm, with its standard "
+            "error by the delta method."
         )
     if kinds - {"MMRM", "S-CV", "S-BI"}:
         texts.append("The bank's item parameters are fixed: their own uncertainty is not in the intervals.")
     if "MMRM" in kinds:
         texts.append(
-            "An MMRM's OFV, AIC and BIC are from a fit by maximum likelihood, also where its estimates are by REML. "
-            "Where the baseline score is a covariate, its own normal likelihood (two parameters) is added, so that "
-            "the OFV covers the same scores as the other models'. Where it is a response, the treatment difference "
-            "is the difference in change from baseline."
+            "An MMRM's OFV, AIC and BIC are from a fit by maximum likelihood, also where its estimates are "
+            "by REML. Where the baseline score is a covariate, its own normal likelihood (two parameters) "
+            "is added, so that the OFV covers the same scores as the other models'. Where it is a "
+            "response, the treatment difference is the difference in change from baseline."
         )
     if results.replicates:
         texts.append(
-            f"Predictive checks and NPDE rest on {count(results.replicates)} simulations of the study. CWRES are "
-            "decorrelated under the model made linear at each patient's estimates; PIWRES are standardised by "
-            "the mean and SD of the score at those estimates."
+            f"Predictive checks and NPDE rest on {count(results.replicates)} simulations of the study. "
+            "CWRES are decorrelated under the model made linear at each patient's estimates; PIWRES are "
+            "standardised by the mean and SD of the score at those estimates."
         )
     return texts

@@ -26,7 +26,7 @@ class Time(PlanModel):
     visits: dict[str, float] = {}
     """In place of a column: the time of each visit."""
     name: str | None = None
-    """What formulas and tables call it. By default the column's name if it is used as it is, or else 'time'."""
+    """What formulas call it. By default the name of a column that is used as it is, or else 'time'."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -85,7 +85,7 @@ class ModelPlan(Plan):
     instrument: Instrument | None = None
     """Needed only to work out the score from the items."""
     baseline_score: str | None = None
-    """For data whose rows start after baseline: the column of baseline scores, which become a visit at time 0."""
+    """For rows that start after baseline: the column of baseline scores, which become a visit at time 0."""
     non_integer: NonInteger = "error"
     """What becomes of a prorated total, in every model. 'error' lets continuous models take it as it is."""
     bank: PlanPath | None = None
@@ -113,7 +113,7 @@ class ModelPlan(Plan):
     end_values: dict[str, Level] = {}
     """The values there of covariates that change over time."""
     held_out: dict[str, Many[Level]] = {}
-    """Patients with one of these values in each column are left out of the fits, and give an OFV on new data."""
+    """Patients with one of these values in each column are not fitted, but give an OFV on new data."""
     replicates: int = Field(500, ge=100, le=MOST_REPLICATES)
     """Simulations behind each predictive check and the NPDE."""
     seed: int = Field(0, ge=0)

@@ -17,7 +17,7 @@ from psychoval.study.model_plan import ComparedModel, ModelPlan
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`ofv` is the full -2 log-likelihood by ML; `comparable` says that it is that of all the plan's totals."""
+    """`ofv` is the full -2 log-likelihood by ML; `comparable` says that it is of all the plan's totals."""
 
     model: ComparedModel
     fit: Fit = field(repr=False)

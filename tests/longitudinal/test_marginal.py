@@ -77,8 +77,12 @@ def log_density(case, row, value, spread, link, exact_curves):
     mean = np.interp(value, psi, means) if informed in ("I", "MI") else value
     sd = spread
     if informed in ("I", "SDI"):
-        ends = np.interp([0.5, 31.5], curves["mean"], means)
-        sd = np.interp(value, psi, sds) if informed == "I" else np.interp(np.clip(value, *ends), means, sds)
+        low, high = np.interp([0.5, 31.5], curves["mean"], means)
+        width = (low - means[0]) / 2.5
+        held = value + width * (
+            np.logaddexp(0, (low - value) / width) - np.logaddexp(0, (value - high) / width)
+        )
+        sd = np.interp(value, psi, sds) if informed == "I" else np.interp(held, means, sds)
         sd = sd + spread if case.get("sd") == "added" else sd * spread
     if kind == "CV":
         return norm.logpdf(row["score"], mean, sd)
@@ -184,3 +188,22 @@ def test_items_of_a_bifactor_bank_share_their_specific_factor(rows, bank):
             patient *= answers.reshape(61, 61) @ weights
         total += np.log(patient.sum())
     assert fit.llf == pytest.approx(total, abs=0.01)
+
+
+def test_a_patient_far_from_the_rest_is_found_where_the_links_sd_is_uneven():
+    slopes, places = [2.8, 2.6, 3, 2.9, 2.7] * 3, [0] * 5 + [1] * 5 + [2.6] * 5
+    items = [
+        pv.Item(f"q{k}", (a,), (-a * b,), (0, 1), (0, 1))
+        for k, (a, b) in enumerate(zip(slopes, places, strict=True))
+    ]
+    link = pv.build_link(pv.Bank(tuple(items)))
+    trial = pv.simulate_trial(
+        link.bank, pv.Design(visits=[0, 1, 2, 3], n=60, baseline={"mean": -0.3, "variance": 1}), 1
+    )
+    trial.loc[trial["subject"] == 1, "score"] = 14
+    fit = pv.fit_total_score("score ~ 1", trial, "subject", model="I-BI", link=link)
+    u = np.linspace(-7, 7, 1401)
+    mean, sd = link.moments(fit.params["Intercept"] + np.sqrt(fit.params["var_Intercept"]) * u, "z")
+    by_score = np.log(np.diff(norm.cdf(link.cuts[:, None], mean, sd), axis=0) + 1e-300)
+    patients = by_score[trial["score"]].reshape(60, 4, -1).sum(axis=1) + norm.logpdf(u) + np.log(0.01)
+    assert fit.llf == pytest.approx(logsumexp(patients, axis=1).sum(), abs=0.1)

@@ -113,6 +113,12 @@ def test_least_squares_means_weigh_levels_equally_and_take_numbers_at_their_mean
     assert np.allclose(contrast, model.difference("arm")[contrast.columns])
 
 
+def test_a_covariate_that_follows_the_visit_is_taken_at_that_visit(rows):
+    model = fit(rows.assign(years=rows["time"]), "score ~ arm * years")
+    expected = model.params["arm[T.active]"] + 2 * model.params["arm[T.active]:years"]
+    assert model.difference("arm")["estimate"][0] == pytest.approx(expected)
+
+
 def test_visits_go_by_time_whatever_the_rows_and_names(rows):
     names = {0: "Baseline", 0.5: "Week 2", 1: "Week 4", 1.5: "Week 12", 2: "Week 100"}
     named = fit(rows.assign(time=rows["time"].map(names)).sample(frac=1, random_state=1), covariance="ar1")

@@ -182,6 +182,14 @@ def test_missing_values_are_left_out_and_counted(trial):
     assert fit.llf == pv.fit_total_score(FORMULA, trial.drop([0, 1, 9]), "subject").llf
 
 
+def test_the_time_column_is_found_only_where_it_is_plain(trial):
+    rows = trial.assign(weight=trial["psi"], elapsed=trial["time"])
+    found = [
+        pv.fit_total_score(f"score ~ weight + {name}", rows, "subject").time for name in ("time", "elapsed")
+    ]
+    assert found == ["time", None]
+
+
 def test_a_fit_can_be_pickled(trial, link):
     fit = pv.fit_total_score(FORMULA, trial, "subject", model="I-BI", link=link)
     assert pickle.loads(pickle.dumps(fit)).ofv_on(trial) == pytest.approx(fit.ofv, abs=0.01)
@@ -201,6 +209,7 @@ SIX = dict.fromkeys(["Intercept", "time", "time:active", "psi", "q0", "q1"], "no
         ),
         (lambda d: pd.concat([d, d.iloc[[1]]]), {}, "Duplicate visit.*subject 1 at time 0.5"),
         (lambda d: pd.concat([d, d]), {}, "Duplicate visit"),
+        (lambda d: pd.concat([d, d.head(1)]), {"formula": "score ~ visit"}, "Duplicate visit"),
         (lambda d: d.assign(active=0), {}, "'time:active' can't be estimated: no row"),
         (lambda d: d.assign(active=1), {}, "'time:active' can't be estimated.*combination of time"),
         (lambda d: d.assign(score=7), {}, "same score"),
