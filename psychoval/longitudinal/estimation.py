@@ -1,6 +1,7 @@
 """The maximum of the marginal likelihood, on as many nodes as it takes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,8 @@ from psychoval.results import Floats
 GAIN_LEFT = 1e-4  # in log-likelihood: the estimates are within 0.015 SE of the maximum
 NO_LOSS = 1e-3  # a variance whose removal costs less is zero
 NEARBY = 0.1  # in log-likelihood: what a finer level may add before it needs checking in turn
-WIDE = 1.0  # a log-normal SD
+WIDE = 0.7  # a log-normal SD
+DEMANDED = 1.92  # in log-likelihood: half of chi-square's 95th percentile
 RISING = "the likelihood is still rising"
 
 
@@ -26,20 +28,26 @@ class Maximum:
     inverse: Floats  # of the information
     problem: str | None = None  # why it is no maximum
     quadrature_error: float = 0.0  # in log-likelihood, if the two finest levels still disagree
-    widened: tuple[str, ...] = ()  # the effects whose SEs come from the likelihood ratio
+    given_up: Mapping[str, float] = field(default_factory=dict)  # variances set to zero, and the loss
 
 
 def maximise(likelihood: Likelihood) -> Maximum:
+    """A wide log-normal spread that the data don't demand is set to zero.
+
+    It trades off against the effect itself along a curved ridge, where standard errors mean little: with no
+    true effect, one outlying patient can give a sharp, low peak.
+    """
     found = _refined(likelihood)
     population = found.likelihood.population
-    # A wide log-normal spread of a small effect can be a lesser peak; so can the end of a failed search.
     for k, effect in enumerate(population.effects[: population.outer]):
         place = len(population.estimated) + k
         if found.problem or (effect.lognormal and abs(found.point.x[place]) > WIDE):
             simpler = maximise(likelihood.of(population.without(place, population.start)[0]))
-            if not simpler.problem and simpler.point.value > found.point.value - NO_LOSS:
-                return simpler
-    return _within_likelihood_ratio(found)
+            loss = found.point.value - simpler.point.value
+            if not simpler.problem and loss < DEMANDED:
+                given_up = {f"var_{effect.name}": loss} if loss > NO_LOSS else {}
+                return replace(simpler, given_up={**simpler.given_up, **given_up})
+    return found
 
 
 def _refined(likelihood: Likelihood) -> Maximum:
@@ -78,26 +86,6 @@ def _stale(found: Maximum, error: float, moved: float) -> bool:
         return True
     rough = not population.outer and (moved > NEARBY / 20 or error > 1e-3 * found.likelihood.subjects)
     return rough or moved > NEARBY or found.point.gain(found.inverse) > 50 * GAIN_LEFT
-
-
-def _within_likelihood_ratio(found: Maximum) -> Maximum:
-    """Widen the SE of a small log-normal effect that Wald's test would call clearer than it is.
-
-    Near zero such an effect trades off against its variance, and the peak can be sharp but low.
-    """
-    population, x = found.likelihood.population, found.point.x
-    for effect in () if found.problem else population.effects[: population.outer]:
-        place = population.estimated.index(effect.parameter)
-        along, variance = found.inverse[:, place], found.inverse[place, place]
-        if not effect.lognormal or (wald := x[place] ** 2 / variance) < 2.5:
-            continue
-        # Any point with no effect bounds the likelihood ratio from above.
-        none = x - along * x[place] / variance
-        bound = max(2 * (found.point.value - found.likelihood(1, none).value), 0.1)
-        if bound < min(wald / 1.25, 12):
-            inverse = found.inverse + (wald / bound - 1) * np.outer(along, along) / variance
-            found = replace(found, inverse=inverse, widened=(*found.widened, effect.name))
-    return found
 
 
 def _first_inverse(likelihood: Likelihood) -> Floats:

@@ -51,7 +51,7 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
         values, jacobian = population.reported(maximum.point.x)
         params = pd.Series(values, population.names, name="estimate").reindex(names)
         covariance = pd.DataFrame(jacobian.T @ maximum.inverse @ jacobian, population.names, population.names)
-        at_limit, notes = _boundaries(params, declared)
+        at_limit, notes = _boundaries(params, declared, maximum.given_up)
         covariance = covariance.drop(index=at_limit, columns=at_limit).reindex(index=names, columns=names)
         if maximum.problem:
             covariance *= np.nan
@@ -65,11 +65,6 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
                 f"The OFV still moved by {2 * maximum.quadrature_error:.1f} at the last rise in nodes: "
                 "the patients' random effects are far from normal."
             )
-        notes += [
-            f"The likelihood is far from quadratic in '{name}', so its SE is widened to agree with the "
-            "likelihood-ratio test of no effect."
-            for name in maximum.widened
-        ]
         return cls(
             reader.model,
             params.mask(params.isna() & ~names.str.startswith("cor_"), 0.0),
@@ -204,13 +199,20 @@ class TotalScoreFit(LongitudinalFit, SimulationChecks):
         return self.maximum.likelihood.modes_at(self.maximum.point.x)
 
 
-def _boundaries(params: pd.Series, declared: Population) -> tuple[list[str], list[str]]:
+def _boundaries(
+    params: pd.Series, declared: Population, given_up: Mapping[str, float]
+) -> tuple[list[str], list[str]]:
     """The estimates that lie on a limit, and a note on each that does or has vanished."""
     lognormal = {f"var_{effect.name}" for effect in declared.effects if effect.lognormal}
     at_limit, notes = [], []
     for name, value in params.items():
         correlation = str(name).startswith("cor_")
-        if np.isnan(value) and not correlation:
+        if name in given_up:
+            notes.append(
+                f"{name} was set to zero. Left free it is large and undetermined, makes the standard errors "
+                f"unreliable, and lowers the OFV by only {2 * given_up[name]:.1f}."
+            )
+        elif np.isnan(value) and not correlation:
             notes.append(f"{name} ended at zero, so it has no standard error.")
         elif correlation and abs(value) > 0.999:
             at_limit.append(str(name))
