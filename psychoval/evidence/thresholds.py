@@ -1,6 +1,6 @@
 """Estimators of a change threshold, and their bootstrap.
 
-Change is positive in the direction of interest. A sample is a table of counts by distinct change, so a
+Change is positive in the direction of interest. A sample is a table of counts by distinct change, so a large
 resample is one multinomial draw and costs the same for any number of patients.
 """
 
@@ -18,6 +18,7 @@ from psychoval.results import Bools, Floats
 CLASSIFIERS = ("roc", "predictive", "adjusted")
 MOST_VALUES = 400
 _BLOCK = 1000
+_PATIENTS_A_CELL = 5  # with fewer, drawing patients is quicker than the multinomial
 _LEAST_USABLE = 0.9
 
 
@@ -79,9 +80,13 @@ class Tally:
 
     def resampled(self, size: int, rng: np.random.Generator) -> Floats:
         """(size, groups, values)."""
-        n, used = self.counts.sum(), self.counts > 0
+        n, used = int(self.counts.sum()), self.counts > 0
+        if n < _PATIENTS_A_CELL * used.sum():
+            cells = np.repeat(np.arange(used.size), self.counts.ravel().astype(int))
+            drawn = cells[rng.integers(n, size=(size, n))] + used.size * np.arange(size)[:, None]
+            return np.bincount(drawn.ravel(), minlength=size * used.size).reshape(size, *used.shape) * 1.0
         counts = np.zeros((size, *self.counts.shape))
-        counts[:, used] = rng.multinomial(int(n), self.counts[used] / n, size)
+        counts[:, used] = rng.multinomial(n, self.counts[used] / n, size)
         return counts
 
 
