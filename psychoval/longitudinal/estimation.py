@@ -14,8 +14,8 @@ from psychoval.results import Floats
 GAIN_LEFT = 1e-4  # in log-likelihood: the estimates are within 0.015 SE of the maximum
 NO_LOSS = 1e-3  # a variance whose removal costs less is zero
 NEARBY = 0.1  # in log-likelihood: what a finer level may add before it needs checking in turn
-WIDE = 0.7  # a log-normal SD
-DEMANDED = 1.92  # in log-likelihood: half of chi-square's 95th percentile
+# The log-likelihood that a log-normal SD above each size must gain: chi-square's 5% and 0.1% points, halved.
+DEMANDED = {0.7: 1.92, 1.2: 5.41}
 RISING = "the likelihood is still rising"
 
 
@@ -40,11 +40,13 @@ def maximise(likelihood: Likelihood) -> Maximum:
     found = _refined(likelihood)
     population = found.likelihood.population
     for k, effect in enumerate(population.effects[: population.outer]):
-        place = len(population.estimated) + k
-        if found.problem or (effect.lognormal and abs(found.point.x[place]) > WIDE):
-            simpler = maximise(likelihood.of(population.without(place, population.start)[0]))
+        sd = np.linalg.norm(population.unpack(found.point.x)[1][k]) * effect.lognormal
+        if needed := max([gain for size, gain in DEMANDED.items() if sd > size or found.problem], default=0):
+            simpler = maximise(
+                likelihood.of(population.without(len(population.estimated) + k, population.start)[0])
+            )
             loss = found.point.value - simpler.point.value
-            if not simpler.problem and loss < DEMANDED:
+            if not simpler.problem and loss < needed:
                 given_up = {f"var_{effect.name}": loss} if loss > NO_LOSS else {}
                 return replace(simpler, given_up={**simpler.given_up, **given_up})
     return found
