@@ -52,9 +52,9 @@ def other_rows() -> Iterator[Work]:
     yield Work("5,000 x 10, 11 categories", "fit", study(5000, 10, 11, seed=3))
     yield Work("2,000 x 30, 4 categories, 40% missing", "fit", study(2000, 30, 4, missing=0.4, seed=4))
     yield Work("20,000 x 24, binary, 10% missing", "fit", study(20_000, 24, 2, missing=0.1, seed=5))
-    four = study(1200, 20, 4, factors=4, seed=6)
+    four = study(700, 16, 4, factors=4, seed=6)
     yield Work(
-        "1,200 x 20, 4 categories, bifactor", "bifactor", four, domains=domains_of(four, 4), r_errors=False
+        "700 x 16, 4 categories, bifactor", "bifactor", four, domains=domains_of(four, 4), r_errors=False
     )
     yield Work(
         "800 x 12, 5 categories, EFA with 2 factors", "efa", study(800, 12, 5, 2, seed=7), 2, r_errors=False
@@ -110,19 +110,12 @@ def compare(work: Work) -> dict:
     return row
 
 
-def demo_row() -> dict:
-    """The whole command, against R's time for the demo's fits alone."""
+def demo_row(table: pd.DataFrame) -> dict:
+    """The whole command, against R's six fits of qol18, which has the size and structure of the demo."""
     with tempfile.TemporaryDirectory() as folder:
-        time = seconds(
-            lambda: subprocess.run(["psychoval", "demo", "--out", folder], check=True, capture_output=True)
-        )[0]
-        bank = pv.read_bank(f"{folder}/bank.json")
-        data = pv.read_table(f"{folder}/trial.csv")
-    answers = data.loc[data["visit"] == "Baseline", bank.names].astype(float)
-    domains = {name: list(items) for name, items in bank.domains.items()}
-    fits = [Work("", "fit", answers), *(Work("", "efa", answers, k, r_errors=False) for k in (2, 3, 4))]
-    fits += [Work("", kind, answers, domains=domains, r_errors=False) for kind in ("correlated", "bifactor")]
-    in_all = sum(in_r(work)["seconds"] for work in fits)
+        command = ["psychoval", "demo", "--out", folder]
+        time = seconds(lambda: subprocess.run(command, check=True, capture_output=True))[0]
+    in_all = table.loc[table["work"].str.match("qol18, (2PL|bifactor|EFA|correlated)"), "r_seconds"].sum()
     return {"work": "psychoval demo", "seconds": time, "r_seconds": in_all, "r_ratio": in_all / time}
 
 
@@ -130,7 +123,10 @@ def main(only: str = "") -> None:
     table = pd.DataFrame([compare(work) for work in (*reference_rows(), *other_rows()) if only in work.name])
     if not only:
         means = np.exp(np.log(table[["r_ratio", "pypi_ratio"]]).mean())
-        save("irt_speed", pd.concat([table, pd.DataFrame([{"work": "geometric mean", **means}, demo_row()])]))
+        save(
+            "irt_speed",
+            pd.concat([table, pd.DataFrame([{"work": "geometric mean", **means}, demo_row(table)])]),
+        )
 
 
 if __name__ == "__main__":

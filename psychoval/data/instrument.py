@@ -192,7 +192,11 @@ class Instrument(PlanModel):
         return list(self.domains.get(score, self.items))
 
     def scoring_of(self, score: str = TOTAL) -> Scoring:
-        return self.domain_scoring.get(score, self.scoring)
+        if score in self.domain_scoring or score not in self.domains:
+            return self.domain_scoring.get(score, self.scoring)
+        # A count meant for the whole scale must not let a short domain be scored from a single answer.
+        most = min(self.scoring.max_missing, len(self.domains[score]) // 2)
+        return self.scoring.model_copy(update={"max_missing": most})
 
     def _ends(self, score: str) -> Floats:
         """(2, items): the lowest and the highest code."""

@@ -8,7 +8,9 @@ from scipy.special import expit, logit, ndtri
 
 from psychoval.diagnostics.pairs import expected_tables, standard_items
 from psychoval.irt.fit import Fit
+from psychoval.irt.likelihood.marginal import general_and_specific
 from psychoval.irt.loadings import standardise
+from psychoval.irt.starts import principal_axes
 from psychoval.results import Floats, Result
 
 
@@ -16,7 +18,7 @@ from psychoval.results import Floats, Result
 class Omega(Result):
     """Omega describes the sum of latent responses; `sum_reliability`, the sum that patients are given.
 
-    Intervals are 95%. Indices of a general factor are NaN for correlated or exploratory factors.
+    Intervals are 95%. Indices of a general factor are NaN for exploratory factors.
     """
 
     omega: float
@@ -33,7 +35,7 @@ class Omega(Result):
     sum_reliability: float
     sum_reliability_h: float  # the share of the sum's variance that is due to the general factor
     domains: pd.DataFrame
-    item_ecv: pd.Series
+    items: pd.DataFrame  # general and specific loadings, and item ECV
     notes: tuple[str, ...] = ()
 
     def heading(self) -> str:
@@ -41,38 +43,40 @@ class Omega(Result):
 
 
 def omega(fit: Fit) -> Omega:
-    bank, loadings = fit.bank, fit.loadings.to_numpy()
-    correlations = bank.correlation_matrix
-    general = bank.structure in ("unidimensional", "bifactor")
-    communality = (loadings @ correlations * loadings).sum(axis=1)
-    first = loadings[:, 0] ** 2 * (1 if general else np.nan)
-    structure = loadings @ correlations
-    implied = structure @ loadings.T + np.diag(1 - communality)
-    determinacy = np.sqrt(np.diag(structure.T @ np.linalg.solve(implied, structure)))
-    replicability = 1 - 1 / (1 + (loadings**2 / np.maximum(1 - loadings**2, 1e-9)).sum(axis=0))
+    bank, loadings, notes = fit.bank, fit.loadings.to_numpy(), fit.problems
+    (whole, *whole_interval), (hierarchical, *hierarchical_interval) = _with_intervals(fit)
     true, due_to_general, observed = _score_covariances(fit)
-    (whole, *whole_interval), (hierarchical, *hierarchical_interval) = _with_intervals(fit) * [
-        [1],
-        [1 if general else np.nan],
-    ]
+    communality = (loadings @ bank.correlation_matrix * loadings).sum(axis=1)
+    domains = bank.factors[1:] if bank.structure == "bifactor" else ()
+    if bank.structure not in ("unidimensional", "bifactor"):
+        hierarchical_interval, due_to_general = [np.nan] * 2, np.full(1, np.nan)
+        if bank.structure == "exploratory":
+            loadings = np.full((len(loadings), 1), np.nan)
+        else:
+            loadings, domains = _schmid_leiman(loadings, bank.correlation_matrix), bank.factors
+            notes += (
+                "The general factor is a second-order factor behind the correlated ones (Schmid-Leiman).",
+            )
+        hierarchical = loadings[:, 0].sum() ** 2 / (1 - communality).sum() * (1 - whole)
+    implied = loadings @ loadings.T + np.diag(1 - communality)
+    determinacy = np.sqrt(np.diag(loadings.T @ np.linalg.solve(implied, loadings)))
+    replicability = 1 - 1 / (1 + (loadings**2 / np.maximum(1 - loadings**2, 1e-9)).sum(axis=0))
     rows = {}
-    for factor, name in enumerate(bank.factors):
-        if bank.structure == "correlated" or (bank.structure == "bifactor" and factor):
-            own = np.flatnonzero(loadings[:, factor])
-            block = np.ix_(own, own)
-            variance = implied[block].sum()
-            rows[name] = {
-                "n_items": len(own),
-                "omega": 1 - (1 - communality[own]).sum() / variance,
-                "omega_hs": loadings[own, factor].sum() ** 2 / variance if general else np.nan,
-                "ecv": (loadings[:, factor] ** 2).sum() / communality.sum(),
-                "h": replicability[factor],
-                "determinacy": determinacy[factor],
-                "sum_reliability": true[block].sum() / observed[block].sum(),
-            }
+    for factor, name in enumerate(domains, 1):
+        own = np.flatnonzero(fit.loadings.iloc[:, factor - 1 - len(domains)])
+        block = np.ix_(own, own)
+        variance = implied[block].sum()
+        rows[name] = {
+            "n_items": len(own),
+            "omega": 1 - (1 - communality[own]).sum() / variance,
+            "omega_hs": loadings[own, factor].sum() ** 2 / variance,
+            "ecv": (loadings[:, factor] ** 2).sum() / communality.sum(),
+            "h": replicability[factor],
+            "determinacy": determinacy[factor],
+            "sum_reliability": true[block].sum() / observed[block].sum(),
+        }
     within = sum(row["n_items"] * (row["n_items"] - 1) for row in rows.values())
-    of_general = [1 - within / (len(first) * (len(first) - 1)), replicability[0], determinacy[0]]
-    puc, h, general_determinacy = of_general if general else [np.nan] * 3
+    items = pd.DataFrame(general_and_specific(loadings), fit.loadings.index, ["general", "specific"])
     return Omega(
         whole,
         whole_interval[0],
@@ -81,16 +85,22 @@ def omega(fit: Fit) -> Omega:
         hierarchical_interval[0],
         hierarchical_interval[1],
         ratio=hierarchical / whole,
-        ecv=first.sum() / communality.sum(),
-        puc=puc,
-        h=h,
-        determinacy=general_determinacy,
+        ecv=(loadings[:, 0] ** 2).sum() / communality.sum(),
+        puc=1 - within / (len(items) * (len(items) - 1)) if bank.structure != "exploratory" else np.nan,
+        h=replicability[0],
+        determinacy=determinacy[0],
         sum_reliability=true.sum() / observed.sum(),
-        sum_reliability_h=due_to_general.sum() / observed.sum() if general else np.nan,
+        sum_reliability_h=due_to_general.sum() / observed.sum(),
         domains=pd.DataFrame.from_dict(rows, orient="index").rename_axis("domain"),
-        item_ecv=pd.Series(first / np.maximum(communality, 1e-12), fit.loadings.index, name="item_ecv"),
-        notes=fit.problems,
+        items=items.assign(item_ecv=items["general"] ** 2 / np.maximum(communality, 1e-12)),
+        notes=notes,
     )
+
+
+def _schmid_leiman(loadings: Floats, correlations: Floats) -> Floats:
+    """Loadings on what the factors share, then on what each has of its own. Two factors share equally."""
+    shared = principal_axes(correlations, 1, cycles=200, ceiling=1, floor=0)[:, 0].clip(-1, 1)
+    return np.column_stack([loadings @ shared, loadings * np.sqrt(1 - shared**2)])
 
 
 def _with_intervals(fit: Fit) -> Floats:

@@ -62,15 +62,23 @@ class Margins:
 
 
 def principal_axes(
-    correlations: Floats, factors: int, unknown: Bools | None = None, cycles: int = 3
+    correlations: Floats,
+    factors: int,
+    unknown: Bools | None = None,
+    cycles: int = 3,
+    floor: float = 0.05,
+    ceiling: float = 0.95,
 ) -> Floats:
-    """Loadings that reproduce the correlations outside the `unknown` cells, by default the diagonal."""
+    """Loadings that reproduce the correlations outside the `unknown` cells, by default the diagonal.
+
+    Eigenvalues stay above the floor, and communalities below the ceiling.
+    """
     unknown = np.eye(len(correlations), dtype=bool) if unknown is None else unknown
     strongest = np.sqrt(np.abs(correlations * ~unknown).max(axis=1))
     fitted = np.sign(correlations) * np.outer(strongest, strongest)
     for _ in range(cycles):
-        values, vectors = np.linalg.eigh(np.where(unknown, np.minimum(fitted, 0.95), correlations))
-        loadings = vectors[:, : -factors - 1 : -1] * np.sqrt(np.maximum(values[: -factors - 1 : -1], 0.05))
+        values, vectors = np.linalg.eigh(np.where(unknown, np.minimum(fitted, ceiling), correlations))
+        loadings = vectors[:, : -factors - 1 : -1] * np.sqrt(np.maximum(values[: -factors - 1 : -1], floor))
         fitted = loadings @ loadings.T
     return loadings * np.where(loadings.sum(axis=0) < 0, -1, 1)
 

@@ -122,7 +122,5 @@ def total_score(scoring: Scoring, chosen: Candidate, limits: IrtCriteria) -> Cri
         met = chosen.fits(limits) and scoring.supported == "total"
         return Criterion.judged(name, criterion, f"Omega {indices.omega:.2f}", met, reason)
     criterion = f"OmegaH / omega ≥ {limits.omega_ratio:g}, ECV ≥ {limits.ecv:g} and omega ≥ {limits.omega:g}"
-    if pd.isna(indices.ratio):
-        return Criterion.not_evaluable(name, criterion, f"There is no sound bifactor model. {reason}")
     result = f"OmegaH / omega {indices.ratio:.2f}; ECV {indices.ecv:.2f}; omega {indices.omega:.2f}"
     return Criterion.judged(name, criterion, result, scoring.supported == "total", reason)

@@ -153,7 +153,10 @@ def choose_structure(models: dict[str, Candidate], plan: CalibrationPlan) -> tup
     if bifactor and general_factor_dominates(omega(bifactor), plan.criteria):
         return "bifactor", "one factor is not enough, and this model fits with a dominant general factor"
     if "correlated" in good:
-        return "correlated", "it fits, and no model that fits has a dominant general factor"
+        return (
+            "correlated",
+            "it fits, and neither one factor nor a sound bifactor model with a dominant general factor does",
+        )
     if good:
         return next(iter(good)), "it is the simplest model that converged and fits"
     # Equal slopes can't run away, so here they could win by default and hide what went wrong.

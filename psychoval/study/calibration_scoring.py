@@ -10,7 +10,6 @@ from psychoval.data.instrument import TOTAL
 from psychoval.diagnostics.reliability import Omega, omega
 from psychoval.irt.bank import Bank
 from psychoval.irt.fit import Fit
-from psychoval.irt.likelihood.marginal import general_and_specific
 from psychoval.irt.scores import sum_score_table
 from psychoval.irt.structures import Domains
 from psychoval.irt.sum_scores import sum_score_moments
@@ -31,7 +30,6 @@ class Scoring:
 
     basis: str
     indices: Omega
-    bifactor_loadings: pd.DataFrame  # general and specific
     supported: str
     distinct_domains: tuple[str, ...]
     curves: Mapping[str, pd.DataFrame]
@@ -43,7 +41,7 @@ def decide_scoring(
     models: Mapping[str, Candidate], fit: Fit, name: str, declared: Domains, criteria: IrtCriteria
 ) -> Scoring:
     sound = {structure: model.fit for structure, model in models.items() if model.fit and model.sound}
-    # Only a bifactor model can weigh the total against the domains.
+    # A bifactor model weighs the total against the domains best.
     basis = sound.get("bifactor", fit)
     indices = omega(basis)
     total = general_factor_dominates(indices, criteria)
@@ -58,11 +56,6 @@ def decide_scoring(
     return Scoring(
         name if basis is fit else models["bifactor"].name,
         indices,
-        pd.DataFrame(
-            general_and_specific(basis.loadings.to_numpy()), basis.loadings.index, ["general", "specific"]
-        )
-        if basis.bank.structure == "bifactor"
-        else pd.DataFrame(),
         ("weighted_" if low else "") + (TOTAL if total else "domains"),
         tuple(distinct),
         {name: _curves(own) for name, own in scales.items()},

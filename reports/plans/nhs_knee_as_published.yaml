@@ -58,4 +58,5 @@ known_groups:
   disability: {label: Disability, higher_is: worse, levels: {0: "No", 1: "Yes"}}
 
 irt:
+  structure: unidimensional  # the score is used as one total
   dif: [sex]

@@ -37,3 +37,12 @@ def test_a_domain_may_have_its_own_rule():
     )
     assert instrument.score(ANSWERS).iloc[1].to_dict() == {"total": 9, "first": 3.5}
     assert instrument.score_range("first") == (0, 9)
+
+
+def test_a_short_domain_is_not_scored_from_one_answer():
+    items = [f"q{k}" for k in range(10)]
+    instrument = Instrument(
+        items=items, categories="0-4", domains={"short": items[:4]}, scoring={"max_missing": 3}
+    )
+    answers = pd.DataFrame([[None] * 3 + [2] * 7, [None] * 2 + [2] * 8], columns=items, dtype=float)
+    assert instrument.score(answers).fillna(-1).to_numpy().tolist() == [[20, -1], [20, 8]]

@@ -116,6 +116,16 @@ def test_bifactor_indices_agree_with_mirt(reference, reference_fit):
     assert found.ecv + found.domains["ecv"].sum() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("factors", [2, 4])
+def test_correlated_factors_give_the_general_factor_that_they_were_simulated_with(factors):
+    frame = study(3000, 3 * factors, 4, factors=factors)  # half of each factor's variance is shared
+    found = pv.omega(pv.fit_irt(frame, structure="correlated", domains=domains_of(frame, factors)))
+    assert found.ecv == pytest.approx(0.5, abs=0.04)
+    assert found.ratio == pytest.approx(factors / (factors + 1), abs=0.03)
+    assert found.domains["n_items"].tolist() == [3] * factors
+    np.testing.assert_allclose(found.domains["omega_hs"] / found.domains["omega"], 0.5, atol=0.08)
+
+
 def test_reliability_of_the_sum_is_the_correlation_of_two_simulated_answers(reference_fit):
     fit, rng = reference_fit("qol18_bifactor"), np.random.default_rng(0)
     theta = rng.normal(size=(60_000, 5))

@@ -69,7 +69,8 @@ def _indices(scoring: Scoring, limits: IrtCriteria, sample: str) -> Table:
         ],
         " ".join(
             [
-                f"These come from the {scoring.basis.lower()} model{why}.{share}",
+                f"These come from the {scoring.basis.lower().replace(' factors', '-factor')} "
+                f"model{why}.{share}",
                 verdict,
                 *scoring.indices.notes,
             ]
@@ -88,56 +89,45 @@ def _indices(scoring: Scoring, limits: IrtCriteria, sample: str) -> Table:
 
 
 def _domains(scoring: Scoring, limits: IrtCriteria, sample: str) -> list[Block]:
-    domains, item_ecv = scoring.indices.domains, scoring.indices.item_ecv
+    domains, items = scoring.indices.domains, scoring.indices.items
     if domains.empty:
         return []
-    bifactor = item_ecv.notna().any()
-    finding = (
-        f"The domains' omegas run from {number(domains['omega'].min())} to {number(domains['omega'].max())}."
-    )
-    if bifactor:
-        finding += (
-            " Domains that add reliable variance beyond the total (omegaHS at least "
-            f"{limits.omega_hs:g}): {listing(scoring.distinct_domains) or 'none'}."
-        )
-    columns = [
-        Column("domain", "Domain", "text"),
-        Column("n_items", "Items", "count"),
-        Column("omega", "Omega"),
-        *[Column("omega_hs", "OmegaHS")] * int(bifactor),
-        Column("ecv", "ECV"),
-        Column("h", "H"),
-        Column("determinacy", "Determinacy"),
-        Column("sum_reliability", "Reliability of the sum"),
-    ]
-    footnote = "ECV, H and determinacy are those of the domain's own factor."
-    blocks: list[Block] = [
+    return [
         Table(
             "scoring_domains",
             "Scoring statistics of the domains",
             domains.reset_index(),
-            columns,
-            finding,
+            [
+                Column("domain", "Domain", "text"),
+                Column("n_items", "Items", "count"),
+                Column("omega", "Omega"),
+                Column("omega_hs", "OmegaHS"),
+                Column("ecv", "ECV"),
+                Column("h", "H"),
+                Column("determinacy", "Determinacy"),
+                Column("sum_reliability", "Reliability of the sum"),
+            ],
+            f"The domains' omegas run from {number(domains['omega'].min())} to "
+            f"{number(domains['omega'].max())}. Domains that add reliable variance beyond the total (omegaHS "
+            f"at least {limits.omega_hs:g}): {listing(scoring.distinct_domains) or 'none'}.",
             sample,
-            [footnote],
-        )
+            ["ECV, H and determinacy are those of the domain's specific factor."],
+        ),
+        Table(
+            "bifactor_loadings",
+            "General and specific loadings, and item ECV",
+            items.reset_index(),
+            [
+                Column("item", "Item", "text"),
+                Column("general", "General"),
+                Column("specific", "Specific"),
+                Column("item_ecv", "Item ECV"),
+            ],
+            f"The general factor holds most of the common variance in {(items['item_ecv'] > 0.5).sum()} of "
+            f"{len(items)} items.",
+            sample,
+        ),
     ]
-    if bifactor:
-        frame = scoring.bifactor_loadings.assign(item_ecv=item_ecv).reset_index()
-        columns = [
-            Column("item", "Item", "text"),
-            Column("general", "General"),
-            Column("specific", "Specific"),
-            Column("item_ecv", "Item ECV"),
-        ]
-        finding = (
-            f"The general factor holds most of the common variance in {(item_ecv > 0.5).sum()} of "
-            f"{len(item_ecv)} items."
-        )
-        blocks.append(
-            Table("bifactor_loadings", "Bifactor loadings and item ECV", frame, columns, finding, sample)
-        )
-    return blocks
 
 
 def _curves(curves: Mapping[str, pd.DataFrame], structure: str, sample: str) -> list[Block]:
