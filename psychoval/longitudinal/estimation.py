@@ -39,12 +39,12 @@ def maximise(likelihood: Likelihood) -> Maximum:
     """
     found = _refined(likelihood)
     population = found.likelihood.population
+    declared = likelihood.population  # other variances that ended at zero get a new chance
     for k, effect in enumerate(population.effects[: population.outer]):
         sd = np.linalg.norm(population.unpack(found.point.x)[1][k]) * effect.lognormal
         if needed := max([gain for size, gain in DEMANDED.items() if sd > size or found.problem], default=0):
-            simpler = maximise(
-                likelihood.of(population.without(len(population.estimated) + k, population.start)[0])
-            )
+            place = len(declared.estimated) + declared.effects.index(effect)
+            simpler = maximise(likelihood.of(declared.without(place, declared.start)[0]))
             loss = found.point.value - simpler.point.value
             if not simpler.problem and loss < needed:
                 given_up = {f"var_{effect.name}": loss} if loss > NO_LOSS else {}

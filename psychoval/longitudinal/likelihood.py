@@ -70,7 +70,9 @@ class Likelihood:
     @property
     def tolerance(self) -> float:
         """How closely two levels must agree. The finer one is several times as accurate as that."""
-        return max(0.25, 1e-3 * self.subjects) if self.population.outer else max(0.1, 1e-4 * self.subjects)
+        if self.population.outer:
+            return max(0.25, 1e-3 * self.subjects)
+        return max(0.02 if len(self.population.effects) < 3 else 0.1, 1e-4 * self.subjects)
 
     def of(self, population: Population) -> "Likelihood":
         return Likelihood(self.trajectory, self.density, population, self.blocks, self.normal, self.nodes)

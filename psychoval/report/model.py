@@ -138,7 +138,7 @@ def _data(results: ModelComparison) -> list[Block]:
     time = roles.time or "Visit"
     columns = [
         Column("arm", "Arm", "text"),
-        Column("time", time, _decimals(table["time"]) - 1 if roles.time else "text"),
+        Column("time", time, _decimals(table["time"]) if roles.time else "text"),
         Column("n", "n", "count"),
         Column("mean", "Mean (95% CI)", 1, LIMITS),
         Column("sd", "SD", 1),
@@ -157,7 +157,7 @@ def _data(results: ModelComparison) -> list[Block]:
 
 
 def _decimals(values: Iterable[float]) -> int:
-    """Enough for two digits of the smallest value, and three if it is 1 or more."""
+    """At least two, and enough for two digits of the smallest value."""
     sizes = [abs(value) for value in values if value and np.isfinite(value)]
     return int(np.clip(1 - np.floor(np.log10(min(sizes, default=1))), 2, 6))
 
@@ -246,7 +246,9 @@ def _checks(results: ModelComparison) -> list[Block]:
     )
     for name, table in results.predictive_checks.groupby("model", sort=False):
         outside = (table["observed"] < table["ci_low"]) | (table["observed"] > table["ci_high"])
-        finding = f"Observed percentiles outside their band: {outside.sum()} of {len(table)}."
+        finding = (
+            f"Under {name}, {outside.sum()} of {len(table)} observed percentiles lie outside their band."
+        )
         draw = partial(figures.predictive_check, table, roles.time or "Visit", roles.score)
         title = f"Visual predictive check of {name}"
         blocks.append(Figure(f"vpc_{name}", title, draw, finding, _population(results), [footnote]))

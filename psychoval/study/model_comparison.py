@@ -55,7 +55,11 @@ class ModelComparison(Result):
         return f"Models of {self.data.roles.score} in {self.data.frame['subject'].nunique():,} patients"
 
     def summary(self) -> pd.DataFrame:
-        return self.comparison.set_index("model")[["converged", "n_params", "ofv", "aic", "delta_aic", "bic"]]
+        """Rounded for reading; `comparison` has every digit."""
+        table = self.comparison.set_index("model")[
+            ["converged", "n_params", "ofv", "aic", "delta_aic", "bic"]
+        ]
+        return table.assign(**table[["ofv", "aic", "bic"]].round().astype("Int64"))
 
     def plot(self) -> "Figure":
         """The treatment differences or, without arms, the observed means."""

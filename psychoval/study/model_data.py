@@ -232,8 +232,11 @@ def _stand_in(
     if plan.time and plan.time.column:
         steps = frame["visit"].cat.codes + bool(plan.baseline_score)
         frame[plan.time.column] = plan.time.origin + plan.time.per * steps.astype(float)
-    if bank and not plan.instrument and set(bank.names) <= set(frame):
-        rng = np.random.default_rng(0)
-        answers = draw_answers(bank, (frame[roles.score].rank(pct=True) - 0.5) * 3, rng)
-        frame = frame.assign(**answers, **{roles.score: read_scores(answers, bank.items).sum(axis=1)})
-    return replace(study, frame=frame)
+    scores = study.scores
+    if bank:  # only totals that the bank can give
+        rng, patient = np.random.default_rng(0), pd.factorize(frame["subject"])[0]
+        answers = draw_answers(bank, rng.normal(size=patient.max() + 1)[patient], rng)
+        totals = read_scores(answers, bank.items).sum(axis=1)
+        frame = frame.assign(**answers, **{roles.score: totals})
+        scores = scores.assign(**{roles.score: totals})
+    return replace(study, frame=frame, scores=scores)

@@ -55,7 +55,7 @@ def _mixed(model: ComparedModel, plan: ModelPlan, data: ModelData, link: Link | 
             if roles.arm not in fit.records.frame:
                 raise NotEvaluableError(f"the model doesn't use '{roles.arm}'.")
             differences = fit.difference(roles.arm, {roles.time: end, **used}).assign(
-                at=f"{roles.time} {end:.3g}"
+                at=f"{roles.time} = {end:.3g}"
             )
         except NotEvaluableError as cause:
             notes.append(f"No treatment difference: {cause}".replace("under 'at'", "under 'end_values'"))

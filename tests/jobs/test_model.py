@@ -87,7 +87,7 @@ def test_a_plan_gives_the_functions_results(trial, bank):
         offset="arm",
         reference={"arm": "placebo"},
     )
-    assert results.summary().loc["I-CV", "aic"] == pytest.approx(fit.aic, abs=0.01)
+    assert results.comparison["aic"][0] == pytest.approx(fit.aic, abs=0.01)
     assert results.differences["estimate"][0] == pytest.approx(fit.difference("arm")["estimate"][0], abs=0.01)
     assert results.summary()["delta_aic"].isna().tolist() == [False, False, True]
 
@@ -123,7 +123,7 @@ def test_irregular_times_need_no_visit_column(trial):
     results = pv.model(plan, trial.drop(columns=["time", "visit"]).assign(day=days))
     fit = pv.fit_total_score("score ~ time + time:arm", trial.assign(time=days / 365), "id")
     assert results.comparison["ofv"][0] == pytest.approx(fit.ofv, abs=1e-4)
-    assert results.predictive_checks["time"].nunique() <= 12 and results.differences["at"][0] == "time 2"
+    assert results.predictive_checks["time"].nunique() <= 12 and results.differences["at"][0] == "time = 2"
 
 
 def test_an_instruments_reversed_items_are_turned_once(trial, bank):

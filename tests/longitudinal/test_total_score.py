@@ -241,3 +241,14 @@ def test_bad_input_gets_a_message_that_names_the_cause(trial, link, change, opti
     arguments = {"formula": FORMULA, "data": change(trial) if change else trial, "link": link} | options
     with pytest.raises(pv.PsychovalError, match=message):
         pv.fit_total_score(subject="subject", **arguments)
+
+
+def test_a_wide_spread_of_no_effect_is_set_to_zero(make_trial, link):
+    trial = make_trial(
+        n=25, arms={"placebo": {}, "active": {}}, slope={"mean": 0.5, "variance": 0.02}, seed=1
+    )
+    random = {"Intercept": "normal", "time": "normal", "slowing": "lognormal"}
+    fit = pv.fit_total_score("score ~ time", trial, "subject", random, "exact", link, slowing="active")
+    simpler = pv.fit_total_score("score ~ time", trial, "subject", "~ time", "exact", link, slowing="active")
+    assert fit.converged and any(note.startswith("var_slowing was set to zero") for note in fit.notes)
+    assert fit.difference("active")["se"][0] == pytest.approx(simpler.difference("active")["se"][0], rel=0.01)
