@@ -30,8 +30,8 @@ class Block:
 
     def repeated(self, places: Ints, nodes: Rule) -> "Block":
         """The patient at each of `places`, at the node beside it."""
-        parts = (part.take(places, axis=-1) for part in (self.columns, self.coded, self.real))
-        return Block(self.patients[places], *parts, nodes.points.T, np.log(nodes.weights))
+        columns, coded, real = (part.take(places, axis=-1) for part in (self.columns, self.coded, self.real))
+        return Block(self.patients[places], columns, coded, real, nodes.points.T, np.log(nodes.weights))
 
     def pooled(self, logs: Floats) -> tuple[Floats, Floats]:
         """The log of each patient's weighted sum over the outer nodes, and each node's share in it."""

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from psychoval.longitudinal.complex_step import with_jacobian
-from psychoval.results import Floats
+from psychoval.results import Floats, Ints
 
 CovarianceName = Literal["unstructured", "ar1", "ar1h", "cs", "csh", "toep", "toeph"]
 OTHER_NAMES = {"us": "unstructured", "un": "unstructured", "toeplitz": "toep", "compound symmetry": "cs"}
@@ -41,7 +41,7 @@ class Covariance:
         return self.visits - 1 if self.name.startswith("toep") else min(self.visits - 1, 1)
 
     @cached_property
-    def lags(self) -> Floats:
+    def lags(self) -> Ints:
         return np.abs(np.subtract.outer(*2 * [np.arange(self.visits)]))
 
     def start(self, correlation: Floats) -> Floats:

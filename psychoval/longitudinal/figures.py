@@ -33,8 +33,8 @@ def predictive_check(table: pd.DataFrame, time: str, score: str = "Score") -> "F
                 lw=0,
                 label=f"Simulated {name}",
             )
-            style = {"linestyle": "-" if middle else "--", "marker": "o", "markersize": 3}
-            axis.plot(x, line["observed"], color="black", lw=1, label=f"Observed {name}", **style)
+            style = "o-" if middle else "o--"
+            axis.plot(x, line["observed"], style, color="black", lw=1, ms=3, label=f"Observed {name}")
         axis.set(title=label(group), xlabel=time)
     figure.supylabel(score)
     _legend(figure, axes[0], 2)

@@ -221,7 +221,7 @@ def _boundaries(
             at_limit.append(str(name))
             notes.append(
                 f"{name} ended at its limit of {WIDEST_LOGNORMAL**2:g}: a few patients carry the effect. "
-                "Consider normal variability, or none."
+                "The standard errors may be too small. Consider normal variability, or none."
             )
     return at_limit, notes
 

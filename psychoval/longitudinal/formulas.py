@@ -112,7 +112,7 @@ def require_estimable(matrix: Floats, names: list[str]) -> Floats:
     """The triangle of the matrix's QR decomposition; or an error on the first column that others explain."""
     size = np.linalg.norm(matrix, axis=0)
     left = np.zeros(len(names))
-    triangle = np.linalg.qr(matrix / np.where(size, size, 1), mode="r")
+    triangle = np.asarray(np.linalg.qr(matrix / np.where(size, size, 1), mode="r"))
     left[: len(triangle)] = np.abs(np.diag(triangle))
     if left.min(initial=1) > 1e-8:
         return triangle * size

@@ -53,7 +53,7 @@ class Likelihood:
         self.trajectory, self.density, self.population = trajectory, density, population
         self.blocks, self.normal, self.nodes = blocks, normal, nodes
         self.subjects = sum(len(block.patients) for block in blocks)
-        self.modes = np.zeros((len(population.effects) - population.outer, self.subjects))
+        self.modes: Floats = np.zeros((len(population.effects) - population.outer, self.subjects))
         self.cross_product = np.eye(len(population.names))  # of the patients' scores at the last good point
         self._rules = self._adapted_rules()
         self._pieces: dict[int, list[_Piece]] = {}

@@ -41,7 +41,7 @@ def sd_by_mean(link: Link, scale: Scale) -> Splines:
 
     table = curves(link, scale)
     ends = psi_of_total(link, np.array(link.score_range, dtype=float))
-    psi = np.linspace(*ends, 2000)
+    psi = np.linspace(ends[0], ends[1], 2000)
     (mean, _), (log_sd, _) = table(psi, 0, 1)
     mean, distinct = np.unique(mean, return_index=True)
     low, high = mean[[0, -1]]

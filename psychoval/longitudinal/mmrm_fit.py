@@ -88,7 +88,7 @@ class MmrmFit(LongitudinalFit, SimulationChecks):
     ) -> Self:
         """`profile` is of the columns times `basis`, and of the residuals from `fitted` over `scale`."""
         names, root = pd.Index(encoding.names, name="parameter"), scale * basis @ profile.root
-        adjusted = np.eye(len(names)) * (np.nan if problem else 1)
+        adjusted: Floats = np.eye(len(names)) * (np.nan if problem else 1)
         if df_method == "kenward-roger" and not problem:
             adjusted = profile.kenward_roger(invert(profile.information)[0])
         llf = profile.llf - len(scores) * np.log(scale)
@@ -244,7 +244,7 @@ class MmrmFit(LongitudinalFit, SimulationChecks):
         values = {arm: arms_of(self.records, arm), self.time: self.visits}
         by_visit = {}
         for name in (name for name in frame if name not in values):
-            distinct = levels.get(name) or np.unique(frame[name]).tolist()
+            distinct = list(levels.get(name) or np.unique(frame[name]).tolist())
             visits = frame[name].groupby(frame[self.time], observed=True)
             if visits.nunique().max() == 1:
                 by_visit[name] = visits.first()

@@ -1,5 +1,6 @@
 """The population's parameters, and the unbounded numbers in which they are searched."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -82,7 +83,11 @@ class Population:
 
     @property
     def start(self) -> Floats:
-        inverses = {"free": float, "positive": np.log, "not negative": np.sqrt}
+        inverses: dict[str, Callable[[float], float]] = {
+            "free": float,
+            "positive": np.log,
+            "not negative": np.sqrt,
+        }
         values = [inverses[p.kind](p.value / p.unit) for p in self.parameters if p.kind != "fixed"]
         sds = [
             WIDEST_LOGNORMAL * np.arcsin(effect.sd / WIDEST_LOGNORMAL)

@@ -55,7 +55,8 @@ class Records:
         """Patients with about equally many visits, about `rows` rows at a time."""
         order = np.argsort(-self.counts, kind="stable")
         counts = self.counts[order]
-        batches, start = [], 0
+        batches: list[Ints] = []
+        start = 0
         while start < len(order):
             size = max(rows // counts[start], 1)
             padding = np.cumsum(counts[start] - counts[start : start + size])

@@ -45,7 +45,7 @@ class Reader:
         answers, with_items = None, np.zeros(len(data), bool)
         if self.link and self.model in ("items", "joint"):
             answers, totals = answers_and_totals(data, self.response, self.link.bank)
-            with_items = ~np.isnan(answers).all(axis=1)
+            with_items = np.isfinite(answers).sum(axis=1) > 0
         else:
             totals = read_totals(data, self.response, self.score_range)
         modelled = np.where(with_items | (self.model == "items"), np.nan, totals)
@@ -76,7 +76,7 @@ class Reader:
         if answers is None:
             self._require_possible(self.link, scores)
             return Tabulated(self.link, link_tables.log_score_probabilities(self.link)), scores[None] - lowest
-        answered = ~np.isnan(answers).all(axis=1)
+        answered = np.isfinite(answers).sum(axis=1) > 0
         totals, which = np.unique(scores[~answered], return_inverse=True)
         self._require_possible(self.link, totals)
         row = np.cumsum(answered) - 1.0
@@ -85,7 +85,9 @@ class Reader:
         return Tabulated(self.link, table), row[None]
 
     def _require_possible(self, link: Link, totals: Floats) -> None:
-        possible = link_tables.score_probabilities(link).any(axis=1)[totals.astype(int) - link.score_range[0]]
+        possible = (link_tables.score_probabilities(link).max(axis=1) > 0)[
+            totals.astype(int) - link.score_range[0]
+        ]
         if not possible.all():
             raise DataError(
                 f"A total of {totals[possible.argmin()]:g} can't occur under this bank, which has no "

@@ -174,7 +174,9 @@ def _random_effects(
 ) -> dict[str, Distribution]:
     """By parameter, in the trajectory's order. A term with several coefficients stands for them all."""
     if random is None:
-        random = [name for name in ("Intercept", time if records.counts.max() > 2 else None) if name in names]
+        random = [
+            name for name in names if name == "Intercept" or (name == time and records.counts.max() > 2)
+        ]
         if not random:
             raise PlanError(f"Say which parameters vary between patients with 'random': {listing(names)}.")
     if isinstance(random, str):

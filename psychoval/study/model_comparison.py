@@ -77,7 +77,7 @@ class ModelComparison(Result):
 
 
 def compare_models(plan: ModelPlan, data: ModelData) -> ModelComparison:
-    link = data.bank and build_link(data.bank)
+    link = build_link(data.bank) if data.bank else None
     runs = []
     for model in data.models:
         announce(f"Fitting {model.label}")

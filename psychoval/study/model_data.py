@@ -48,7 +48,9 @@ def prepare(plan: ModelPlan, files: DataFiles, bank: Bank | None, stand_in: bool
     covariates = [name for model in models for name in model.columns(roles) if name not in derived]
     covariates = list(dict.fromkeys([*filter(None, [roles.arm]), *covariates]))
     own_score = None if plan.instrument and roles.score in plan.instrument.score_names else roles.score
-    numeric = list(filter(None, [own_score, plan.baseline_score, plan.time and plan.time.column, *items]))
+    numeric = list(
+        filter(None, [own_score, plan.baseline_score, plan.time.column if plan.time else None, *items])
+    )
     source = plan.data
     if (
         plan.time
@@ -104,9 +106,9 @@ def _roles(plan: ModelPlan) -> Roles:
     return Roles(
         "subject",
         score,
-        plan.time and plan.time.label,
+        plan.time.label if plan.time else None,
         "visit",
-        plan.treatment and plan.treatment.column,
+        plan.treatment.column if plan.treatment else None,
         reference,
     )
 

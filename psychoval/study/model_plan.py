@@ -63,7 +63,7 @@ class ComparedModel(Analysis):
 
     @property
     def label(self) -> str:
-        details = [self.covariance] * (self.covariance != "unstructured") + [self.sd] * (
+        details: list[str] = [self.covariance] * (self.covariance != "unstructured") + [self.sd] * (
             self.sd != "standard"
         )
         details += ["varying SD"] * ("residual_sd" in (self.random or ()))

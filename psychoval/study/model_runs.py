@@ -54,7 +54,7 @@ def _mixed(model: ComparedModel, plan: ModelPlan, data: ModelData, link: Link | 
         try:
             if roles.arm not in fit.records.frame:
                 raise NotEvaluableError(f"the model doesn't use '{roles.arm}'.")
-            differences = fit.difference(roles.arm, {roles.time: end, **used}).assign(
+            differences = fit.difference(roles.arm, {str(roles.time): end, **used}).assign(
                 at=f"{roles.time} = {end:.3g}"
             )
         except NotEvaluableError as cause:
