@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from psychoval.longitudinal.blocks import BLOCK_ROWS, Block
-from psychoval.longitudinal.marginal import Conditional, Density, find_peak, integrate
+from psychoval.longitudinal.linear import integrate_linear
+from psychoval.longitudinal.marginal import Conditional, Density, Integral, find_peak, integrate
 from psychoval.longitudinal.observations import Slopes
 from psychoval.longitudinal.population import Population
 from psychoval.longitudinal.trajectories import Trajectory
@@ -63,9 +65,10 @@ class Likelihood:
     def levels(self) -> int:
         return len(self._rules)
 
-    @property
+    @cached_property
     def closed_form(self) -> bool:
-        return self.levels == 1 and self._rules[0] is None
+        additive = all(map(self.trajectory.additive, range(len(self.trajectory.names))))
+        return self.normal and additive and not any(effect.lognormal for effect in self.population.effects)
 
     @property
     def tolerance(self) -> float:
@@ -93,7 +96,7 @@ class Likelihood:
                 block = piece.built()
                 start = self.modes[:, block.patients] if piece.modes is None else piece.modes
                 try:
-                    integral = integrate(model, block, self._rules[level], start)
+                    integral = self._integral(model, block, level, start)
                 except np.linalg.LinAlgError:
                     return Point(x, -np.inf, np.zeros_like(x))
                 values, shares = block.pooled(integral.value)
@@ -123,6 +126,11 @@ class Likelihood:
         """(effects, patients): the joint mode of all effects."""
         return self._peaks(self.conditional(x), 1e-6)
 
+    def _integral(self, model: Conditional, block: Block, level: int, start: Floats) -> Integral:
+        if self.closed_form:
+            return integrate_linear(model, block)
+        return integrate(model, block, self._rules[level], start)
+
     def _peaks(self, model: Conditional, tolerance: float) -> Floats:
         modes = np.vstack([np.zeros((self.population.outer, self.subjects)), self.modes])
         for block in self.blocks if len(modes) else ():
@@ -140,14 +148,13 @@ class Likelihood:
 
         return self._peaks(replace(self.conditional(x), density=closeness), 0.1)[self.population.outer :]
 
-    def _adapted_rules(self) -> list[Rule | None]:
-        """None stands where the posterior is exactly normal."""
+    def _adapted_rules(self) -> list[Rule]:
         outer, inner = self.population.outer, self.population.effects[self.population.outer :]
-        linear = all(not e.lognormal and self.trajectory.additive(e.parameter) for e in inner)
         count = len(self.population.effects)
         orders = (self.nodes,) if self.nodes else (WITHIN if outer else ADAPTED).get(count, ())
-        if not inner or (self.normal and linear):
-            return [None] * (len(orders) if outer else 1)
+        linear = all(not e.lognormal and self.trajectory.additive(e.parameter) for e in inner)
+        if not inner or (self.normal and linear):  # the posterior is normal, so one node is exact
+            return [Rule(np.zeros((1, len(inner))), np.ones(1))] * (len(orders) if outer else 1)
         return [hermite(len(inner), order) for order in orders]
 
     def _split(self, block: Block, level: int) -> Iterator[_Piece]:

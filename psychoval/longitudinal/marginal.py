@@ -102,13 +102,11 @@ class Integral(NamedTuple):
     mode: Floats  # (effects, patients)
 
 
-def integrate(model: Conditional, block: Block, rule: Rule | None, start: Floats) -> Integral:
-    """`start` is a guess of the modes. No rule is needed where the posterior is exactly normal."""
+def integrate(model: Conditional, block: Block, rule: Rule, start: Floats) -> Integral:
+    """`start` is a guess of the modes."""
     if not len(start):
         nodes = model.at(block, start[:, None])
         return Integral(nodes.value[0], nodes.scores(np.ones_like(nodes.value)), start)
-    if rule is None:
-        return _normal_integral(model, block, start)
     peak = find_peak(model, block, start, 1e-3 if len(rule.weights) > 1 else 2e-4)
     lifted, flattest = _lift(peak.curvature)
     lower = np.linalg.cholesky(lifted)
@@ -142,7 +140,7 @@ def integrate(model: Conditional, block: Block, rule: Rule | None, start: Floats
 
 def find_peak(model: Conditional, block: Block, start: Floats, tolerance: float) -> Peak:
     """Newton's method for each patient, until every step is below `tolerance` posterior SDs."""
-    around = partial(_around, model, block, step=SLOPE_STEP)
+    around = partial(_around, model, block)
     peak = around(start)
     height = peak.nodes.log_posterior()[0]
     reach = np.full(len(height), 2.0)
@@ -164,11 +162,11 @@ def find_peak(model: Conditional, block: Block, start: Floats, tolerance: float)
     return peak
 
 
-def _around(model: Conditional, block: Block, centre: Floats, step: float) -> Peak:
+def _around(model: Conditional, block: Block, centre: Floats) -> Peak:
     count = len(centre)
-    nodes = model.at(block, centre[:, None] + step * np.eye(count, count + 1, 1)[:, :, None])
+    nodes = model.at(block, centre[:, None] + SLOPE_STEP * np.eye(count, count + 1, 1)[:, :, None])
     slope = nodes.posterior_slope(model.root)
-    change = (slope[:, :1] - slope[:, 1:]).T / (2 * step)
+    change = (slope[:, :1] - slope[:, 1:]).T / (2 * SLOPE_STEP)
     if not (usable := np.isfinite(change).all(axis=(1, 2))).all():
         change[~usable], slope[:, :, ~usable], nodes.value[:, ~usable] = np.eye(count), 0, -np.inf
     return Peak(nodes, slope[:, 0].T, change + change.mT)
@@ -178,18 +176,6 @@ def _merged(chosen: Floats, first: Peak, second: Peak) -> Peak:
     nodes = Nodes(*(np.where(chosen, a, b) for a, b in zip(first.nodes, second.nodes, strict=True)))
     slope = np.where(chosen[:, None], first.slope, second.slope)
     return Peak(nodes, slope, np.where(chosen[:, None, None], first.curvature, second.curvature))
-
-
-def _normal_integral(model: Conditional, block: Block, start: Floats) -> Integral:
-    peak = _around(model, block, np.zeros_like(start), 1.0)
-    scaling = np.linalg.inv(np.linalg.cholesky(peak.curvature))
-    mode = np.einsum("nab,na->bn", scaling, np.einsum("nab,nb->na", scaling, peak.slope))
-    # The scores are quadratic in u, so two nodes on each axis give their mean exactly.
-    axes = np.sqrt(len(start)) * np.vstack([np.eye(len(start)), -np.eye(len(start))])
-    value, nodes, weights = _quadrature(
-        model, block, Rule(axes, np.full(len(axes), 1 / len(axes))), mode, scaling
-    )
-    return Integral(value, nodes.scores(weights), mode)
 
 
 def _quadrature(
@@ -222,13 +208,21 @@ def _solve(curvature: Floats, slope: Floats) -> Floats:
         values, axes = np.linalg.eigh(curvature[flat])
         curvature = curvature.copy()
         curvature[flat] = axes * np.maximum(np.abs(values), 0.02)[:, None] @ axes.mT
-    # Gauss-Jordan for all patients at once is several times as fast as LAPACK on each tiny matrix.
-    system = np.concatenate([curvature.T, slope.T[:, None]], axis=1)
+    return eliminate(curvature.T, slope.T[:, None])[0][:, 0].T
+
+
+def eliminate(matrices: Floats, right: Floats) -> tuple[Floats, Floats]:
+    """The solutions and pivots of positive definite systems, with the patients on the last axis.
+
+    Gauss-Jordan for all patients at once is several times as fast as LAPACK on each tiny matrix.
+    """
+    system, pivots = np.concatenate([matrices, right], axis=1), np.empty(matrices.shape[1:])
     for k in range(len(system)):
-        row = system[k] / system[k, k]
+        pivots[k] = system[k, k]
+        row = system[k] / pivots[k]
         system -= system[:, k, None] * row
         system[k] = row
-    return system[:, -1].T
+    return system[:, len(system) :], pivots
 
 
 def _lift(curvature: Floats) -> tuple[Floats, Floats | None]:
