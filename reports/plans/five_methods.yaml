@@ -4,7 +4,7 @@ version: 1
 study: Five methods for a total score, and two more
 bank: motor_like_bank.csv
 replicates: 100
-null_share: 0.25  # 300 more trials with no drug effect, for the type I error
+null_share: 0.1  # 120 more trials with no drug effect, for the type I error
 seed: 1
 validation_patients: 1000
 power: {target: 0.8, alpha: 0.05, round_to: 5, versus: MMRM (UN)}

@@ -54,7 +54,8 @@ class _Planes:
 
     def _by_kind(self, weights: Floats) -> Floats:
         cells = self.kind[:, None] * weights.shape[1] + np.arange(weights.shape[1])
-        return np.bincount(cells.ravel(), weights.ravel(), self.margins.size).reshape(self.margins.shape)
+        sums = np.bincount(cells.ravel(), weights.ravel(), self.margins.size)
+        return np.asarray(sums, dtype=float).reshape(self.margins.shape)
 
     def add(self, weights: Floats) -> Floats:
         """Add the rows' weighted posteriors (rows, general nodes) to the table, which uses up the planes.
