@@ -89,8 +89,8 @@ def _standardised(items: list[Item], means: Floats, covariance: Floats, notes: l
         items = [
             replace(
                 item,
-                slopes=tuple((item.slopes * sds).tolist()),
-                intercepts=tuple((item.intercepts + means @ item.slopes).tolist()),
+                slopes=tuple(map(float, np.multiply(item.slopes, sds))),
+                intercepts=tuple(d + float(np.dot(means, item.slopes)) for d in item.intercepts),
             )
             for item in items
         ]

@@ -82,7 +82,7 @@ def clusters(bank: Bank, theta: ArrayLike) -> Iterator[tuple[list[Item], Floats,
 
 def sum_score_distribution(bank: Bank, theta: ArrayLike) -> tuple[Ints, Floats]:
     """Every possible total, and its probability (totals, theta). Specific factors are integrated out."""
-    total = np.ones((1, np.size(theta)))
+    total: Floats = np.ones((1, np.size(theta)))
     for items, points, weights in clusters(bank, theta):
         conditional = conditional_distribution(items, points)
         by_node = conditional.reshape(len(conditional), np.size(theta), len(weights))
