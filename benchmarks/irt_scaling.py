@@ -1,6 +1,6 @@
-"""Time and peak memory of each IRT function, from tiny to huge. Each size runs in a process of its own.
+"""CPU time and peak memory of each IRT function, with each size in a process of its own.
 
-python -m benchmarks.irt_scaling
+OPENBLAS_NUM_THREADS=1 python -m benchmarks.irt_scaling
 """
 
 import resource
@@ -37,12 +37,12 @@ def measure(patients: int, items: int, categories: int, factors: int, missing: f
     pv.fit_irt(study(100, 4, 2))  # imports are not the work
 
     def timed(name, work):
-        start = time.perf_counter()
+        start = time.process_time()
         try:
             result = work()
         except pv.NotEvaluableError:
             return None
-        row[name] = time.perf_counter() - start
+        row[name] = time.process_time() - start
         return result
 
     exploratory = structure == "exploratory"

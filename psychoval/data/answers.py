@@ -94,13 +94,15 @@ def _others(count: int) -> str:
 
 def _numbers(frame: pd.DataFrame, specs: Sequence[Declared]) -> Floats:
     columns = _item_columns(frame, [spec.name for spec in specs])
-    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in columns.dtypes.tolist()):
+    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(columns.dtypes.to_numpy())):
         return np.array(columns.to_numpy(), dtype=float, order="F")
     return np.array([_parse(columns.iloc[:, k], spec) for k, spec in enumerate(specs)]).T
 
 
 def _item_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     present = [str(name) for name in frame.columns.tolist()]
+    if present == names and len(set(names)) == len(names):
+        return frame
     folded = [name.strip().casefold() for name in present]
     positions = []
     for name in names:
@@ -110,7 +112,7 @@ def _item_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         if spellings.count(wanted) > 1:
             raise DataError(f"The data have more than one column named '{name}'. Rename or remove one.")
         positions.append(spellings.index(wanted))
-    return frame if positions == list(range(len(present))) else frame.iloc[:, positions]
+    return frame.iloc[:, positions]
 
 
 def _parse(column: pd.Series, spec: Declared) -> Floats:

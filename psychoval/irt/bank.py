@@ -1,10 +1,10 @@
 """The bank: item parameters and category scores, fitted or published."""
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -51,11 +51,11 @@ class Item:
             return f"the model '{self.model}' is unknown; use {' or '.join(FAMILIES)}"
         if not all(map(math.isfinite, (*self.slopes, *self.intercepts))):
             return "a parameter is missing or infinite"
-        if any(list(values) != sorted(set(values)) for values in (self.codes, self.levels)):
+        if list(self.codes) != sorted(set(self.codes)) or list(self.levels) != sorted(set(self.levels)):
             return "codes and levels must ascend without repeats"
         if len(self.levels) != len(self.intercepts) + 1 or not set(self.levels) <= set(self.codes):
             return "it needs one intercept fewer than it has levels, and each level must be a declared code"
-        if self.model == "graded" and any(d <= after for d, after in pairwise(self.intercepts)):
+        if self.model == "graded" and any(map(operator.le, self.intercepts, self.intercepts[1:])):
             return (
                 "its thresholds are disordered; a graded item's intercepts must fall from each boundary "
                 f"to the next, but they are {listing(f'{d:.4g}' for d in self.intercepts)}"

@@ -1,14 +1,22 @@
 """Marginal maximum likelihood for any model: climb on coarse nodes, then confirm on finer ones."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from psychoval.irt.likelihood.adaptive import AdaptiveNodes
-from psychoval.irt.likelihood.information import EXACT, ROUGH, Detail
-from psychoval.irt.likelihood.marginal import choose_nodes, finest_level, general_and_specific, log_likelihood
+from psychoval.irt.likelihood.information import EXACT, ROUGH, Detail, Integral
+from psychoval.irt.likelihood.marginal import (
+    Nodes,
+    choose_nodes,
+    finest_level,
+    general_and_specific,
+    log_likelihood,
+)
 from psychoval.irt.model import Group, Model
 from psychoval.numerics.optimiser import Point, ascend, invert, line_search
+from psychoval.numerics.threads import in_threads, own_threads
 from psychoval.results import Bools, Floats, Ints
 
 RUNAWAY_SLOPE = 10.0  # a loading of 0.986; past it a penalty stops the climb toward infinity
@@ -47,11 +55,12 @@ class Surface:
     def __init__(self, model: Model, x: Floats, level: int) -> None:
         self.model, self.centre, self.level = model, x, level
         self.nodes = [
-            choose_nodes(group.patterns, *_likelihood_parameters(group, x), group.specific, level)
+            [choose_nodes(part, *parameters, group.specific, level) for part in group.parts]
             for group in model.groups
+            for parameters in [_likelihood_parameters(group, x)]
         ]
         self.rotations = model.rotations(x) * np.sqrt(model.nobs / 10)
-        self.adaptive = any(isinstance(nodes, AdaptiveNodes) for nodes in self.nodes)
+        self.adaptive = any(isinstance(nodes, AdaptiveNodes) for own in self.nodes for nodes in own)
         # The gain that is not worth a step. Adaptive nodes are dear, and carry rounding noise.
         self.tolerance = 5e-4 * max(1, np.sqrt(model.nobs / 500)) if self.adaptive else GAIN_TOLERANCE
 
@@ -61,16 +70,8 @@ class Surface:
     def __call__(self, x: Floats, detail: Detail | None = None) -> Point:
         value, gradient, information = self.penalty(x, detail is not None)
         for group, nodes in zip(self.model.groups, self.nodes, strict=True):
-            parameters = _likelihood_parameters(group, x)
-            sampled = detail and len(group.patterns.counts) > 2 * detail.patterns
-            result = log_likelihood(nodes, group.patterns, *parameters, None if sampled else detail)
-            if result is None:
+            if (result := self._integral(group, nodes, x, detail)) is None:
                 return Point(x, -np.inf, gradient)
-            if detail and sampled:
-                sample = group.patterns.thinned(detail.patterns)
-                own_nodes = choose_nodes(sample, *parameters, group.specific, self.level)
-                estimated = log_likelihood(own_nodes, sample, *parameters, detail)
-                result.information = estimated.information if estimated else None
             own_gradient = _widened(group, result.gradient)
             value += result.value
             gradient += group.pull_back(x, own_gradient)
@@ -79,19 +80,46 @@ class Surface:
                 information += group.pull_back(x, _widened(group, half.T)) - group.bending(x, own_gradient)
         return Point(x, value, gradient, information if detail else None)
 
+    def _integral(
+        self, group: Group, nodes: list[Nodes], x: Floats, detail: Detail | None
+    ) -> Integral | None:
+        parameters = _likelihood_parameters(group, x)
+        sampled = detail and len(group.patterns.counts) > 2 * detail.patterns
+        result, *others = in_threads(
+            [
+                partial(log_likelihood, own, part, *parameters, None if sampled else detail)
+                for own, part in zip(nodes, group.parts, strict=True)
+            ]
+        )
+        if result is None:
+            return None
+        for other in filter(None, others):
+            result.value += other.value
+            result.gradient += other.gradient
+            if result.information is not None and other.information is not None:
+                result.information += other.information
+        if detail and sampled:
+            sample = group.patterns.thinned(detail.patterns)
+            own_nodes = choose_nodes(sample, *parameters, group.specific, self.level)
+            estimated = log_likelihood(own_nodes, sample, *parameters, detail)
+            result.information = estimated.information if estimated else None
+        return result
+
     def penalty(self, x: Floats, curved: bool = False) -> tuple[float, Floats, Floats]:
         """The prior, the wall against runaway slopes, and a spring that holds the rotation."""
-        turn = self.rotations @ (x - self.centre)
-        value, gradient = -0.5 * turn @ turn, -turn @ self.rotations
+        value, gradient = 0.0, np.zeros(len(x))
+        if self.model.rotatable:
+            turn = self.rotations @ (x - self.centre)
+            value, gradient = float(-0.5 * turn @ turn), -turn @ self.rotations
         information = self.rotations.T @ self.rotations if curved else np.zeros((0, 0))
         if self.model.prior:
             slopes, precision = self.model.free_slopes, self.model.prior**-2
-            value -= 0.5 * precision * x[slopes] @ x[slopes]
+            value -= 0.5 * precision * float(x[slopes] @ x[slopes])
             gradient[slopes] -= precision * x[slopes]
             if curved:
                 information[slopes, slopes] += precision
         for own in self._beyond_wall(x):
-            length = np.linalg.norm(x[own])
+            length = float(np.linalg.norm(x[own]))
             excess, direction = max(length - RUNAWAY_SLOPE, 0), x[own] / length
             value -= 0.5 * WALL * excess**2
             gradient[own] -= WALL * excess * direction
@@ -103,7 +131,10 @@ class Surface:
 
     def _beyond_wall(self, x: Floats) -> list[Ints]:
         slopes = x[self.model.free_slopes]
-        if np.abs(slopes).max(initial=0) * self.model.groups[0].factors ** 0.5 < RUNAWAY_SLOPE:
+        if (
+            slopes @ slopes < RUNAWAY_SLOPE**2
+            or (slopes**2).max() * self.model.groups[0].factors < RUNAWAY_SLOPE**2
+        ):
             return []
         return [
             own[own >= 0] for group in self.model.groups for own in group.slope_index[_excess(group, x) > 0]
@@ -148,10 +179,11 @@ def climb(
             inverse = None
 
 
+@own_threads()
 def estimate(model: Model, starts: list[Floats]) -> Estimate:
     """The maximum that is highest among those reached from the starts."""
     # With many patients the coarsest nodes never suffice, so their maximum is only approached.
-    rough = 1e-6 * model.nobs if model.nobs > 5000 else 0 if len(starts) == 1 else 1e-3
+    rough = 1e-6 * model.nobs if model.nobs > 5000 else 5e-5 if len(starts) == 1 else 1e-3
     climbs = [climb(model, start, 0, rough) for start in starts]
     if len(climbs) > 1:
         climbs.sort(key=lambda end: -Surface(model, end[1].x, 1)(end[1].x).value)

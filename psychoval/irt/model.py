@@ -26,6 +26,12 @@ class Group:
     specific: Ints | None = None  # in a bifactor model, each item's specific factor or 0
 
     @property
+    def parts(self) -> list[Patterns]:
+        """Shares of the patterns, each worth a thread. They depend on the data alone, not on the machine."""
+        cheap = self.factors == 1 or self.specific is not None
+        return self.patterns.split(6000 if cheap else 2000 if self.factors == 2 else 400)
+
+    @property
     def slope_count(self) -> int:
         return self.factors * self.patterns.tally.shape[1]
 
@@ -88,6 +94,8 @@ class Group:
 
     def gather(self, columns: Floats, size: int) -> Floats:
         """The chain rule from this group's leading parameters to x."""
+        if len(columns) == size == len(self.index) and self._untied:
+            return columns
         order, starts, targets = self._ties
         if len(columns) < len(self.index):
             columns = np.vstack([columns, np.zeros((len(self.index) - len(columns), columns.shape[1]))])
@@ -105,6 +113,10 @@ class Group:
             change = (self.pull_back(x + nudge, gradient) - self.pull_back(x - nudge, gradient)) / 2e-5
             result[position] = result[:, position] = change
         return result
+
+    @cached_property
+    def _untied(self) -> bool:
+        return bool((self.index == np.arange(len(self.index))).all() and (self.constants == 1).all())
 
     @cached_property
     def _ties(self) -> tuple[Ints, Ints, Ints]:

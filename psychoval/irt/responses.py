@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,12 +55,12 @@ class Responses:
 
     def with_estimates(self, slopes: Floats, intercepts: Floats) -> tuple[Item, ...]:
         rows, values = iter(slopes.tolist()), iter(intercepts.tolist())
-        return tuple(
-            replace(item, slopes=tuple(next(rows)), intercepts=tuple(next(values) for _ in item.intercepts))
-            if item.intercepts
-            else replace(item, slopes=(0.0,) * slopes.shape[1])
-            for item in self.items
-        )
+        items = []
+        for item in self.items:
+            own = tuple(next(rows)) if item.intercepts else (0.0,) * slopes.shape[1]
+            estimates = {"slopes": own, "intercepts": tuple(islice(values, len(item.intercepts)))}
+            items.append(Item(**vars(item) | estimates))
+        return tuple(items)
 
 
 def prepare(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import psychoval as pv
 from benchmarks.simulated import domains_of, study
@@ -88,7 +89,7 @@ def test_adaptive_nodes_agree_with_the_grid():
     group = estimate.model.groups[0]
     parameters = group.standardised(estimate.x)
     both = (
-        Surface(estimate.model, estimate.x, 4).nodes[0],
+        Surface(estimate.model, estimate.x, 4).nodes[0][0],
         adapt(hermite(2, 15), np.eye(2), group.patterns, *parameters),
     )
     grid, adaptive = (log_likelihood(nodes, group.patterns, *parameters, EXACT) for nodes in both)
@@ -108,3 +109,17 @@ def test_scores_with_a_lower_asymptote_equal_brute_force():
     np.testing.assert_allclose(
         pv.score(bank, frame)["theta"], joint @ theta[:, 0] / joint.sum(axis=1), atol=1e-4
     )
+
+
+def test_parts_add_up_to_the_whole_on_any_number_of_threads():
+    frame = study(15_000, 10, 5)
+    with threadpool_limits(1):
+        alone = pv.fit_irt(frame)
+    estimate = pv.fit_irt(frame).estimate
+    np.testing.assert_allclose(estimate.x, alone.estimate.x, rtol=1e-9)
+    group, surface = estimate.model.groups[0], Surface(estimate.model, estimate.x, 1)
+    whole = log_likelihood(surface.nodes[0][0], group.patterns, *group.standardised(estimate.x), EXACT)
+    summed = surface(estimate.x, EXACT)
+    assert len(group.parts) == 2
+    assert summed.value == pytest.approx(whole.value, abs=1e-6)
+    np.testing.assert_allclose(summed.information, whole.information, atol=0.05)

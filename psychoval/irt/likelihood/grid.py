@@ -1,6 +1,7 @@
 """Integration on nodes that all patterns share, so that the posterior is one matrix product."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,10 @@ from psychoval.results import Floats
 
 def exponentiate(logs: Floats) -> Floats:
     """In place, the exponential relative to the peak along the second axis. Returns the peaks."""
-    peak = logs.max(axis=1, keepdims=True)
+    if logs.ndim == 2:  # on short rows, finding the peak's place is faster than finding its value
+        peak = logs[np.arange(len(logs)), logs.argmax(axis=1), None]
+    else:
+        peak = logs.max(axis=1, keepdims=True)
     logs -= peak
     np.maximum(logs, -50, out=logs)  # subnormal numbers would slow every later product
     np.exp(logs, out=logs)
@@ -38,7 +42,7 @@ class NodeTable:
         # A boundary that is active in every pattern needs no column of its own.
         self.varying = patterns.varying
         shared = np.log(rule.weights) - normalisers @ ~self.varying
-        self.table = np.vstack([shared, -normalisers.T[self.varying], rule.points.T])
+        self.table = np.concatenate([shared[None], -normalisers.T[self.varying], rule.points.T])
         self.columns = len(self.table) - slopes.shape[1]
         self.sums = np.zeros((self.columns, len(rule.points)))
         self.tallied = np.zeros(slopes.T.shape)
@@ -58,7 +62,8 @@ class NodeTable:
     def derivatives(self, with_information: bool) -> tuple[Floats, Floats | None]:
         """The gradient and the complete information."""
         exposure = self.sums[self.varying.cumsum() * self.varying].T
-        design = np.column_stack([self.points, np.ones(len(self.points))])
+        design = np.ones((len(self.points), self.points.shape[1] + 1))
+        design[:, :-1] = self.points
         boundaries = self.patterns.boundaries
         gradient = slope_and_intercept_gradient(
             boundaries, self.tallied, design.T @ (exposure * self.passing)
@@ -73,12 +78,16 @@ class Grid:
     rule: Rule
     axes: Floats
 
+    @cached_property
+    def _powers(self) -> Floats:
+        points = self.rule.points
+        return np.column_stack([np.ones(len(points)), points, (points @ self.axes.T) ** 2])
+
     def integrate(
         self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
     ) -> Integral:
         points = self.rule.points
         table = NodeTable(patterns, slopes, intercepts, self.rule)
-        powers = np.column_stack([np.ones(len(points)), points, (points @ self.axes.T) ** 2])
         moments = np.empty((len(patterns.counts), 2, points.shape[1]))
         value, missing = 0.0, np.zeros(())
         if detail:
@@ -87,7 +96,7 @@ class Grid:
             counts = patterns.counts[rows]
             posterior = table.log_joint(rows)
             peak = exponentiate(posterior)
-            sums = posterior @ powers
+            sums = posterior @ self._powers
             value += float(counts @ (peak + np.log(sums[:, 0])))
             moments[rows] = (sums[:, 1:] / sums[:, :1]).reshape(len(counts), 2, -1)
             if detail:

@@ -16,7 +16,7 @@ class Detail(NamedTuple):
     patterns: int  # about how many patterns are used
 
 
-ROUGH = Detail(2e-3, 2000)  # enough to steer by
+ROUGH = Detail(1e-2, 2000)  # enough to steer by
 EXACT = Detail(1e-6, 10**9)
 
 
@@ -103,6 +103,8 @@ def likely_nodes(posterior: Floats, cutoff: float) -> tuple[Ints, Floats, Ints]:
 
 def similar_rows(sizes: Ints, width: int) -> list[tuple[Ints, int]]:
     """Batches of rows with about as many nodes each, small enough for the cache, and their width."""
+    if len(sizes) * sizes.max() * width < 100_000:
+        return [(np.arange(len(sizes)), sizes.max())]
     order = np.argsort(sizes, kind="stable")
     batch = sizes[order].cumsum() // max(150_000 // width, 2 * width)
     return [

@@ -9,7 +9,7 @@ For a partial credit answer all of the item's boundaries are.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -87,6 +87,8 @@ class Patterns:
     tally: Ints  # (patterns, items)
     active: Ints  # (patterns, boundaries)
     passes: Floats  # (boundaries,): how many answers pass it and count toward its intercept
+    _distinct: dict[tuple[bytes, int], tuple["Patterns", Ints]] = field(default_factory=dict, init=False)
+    _parts: dict[int, list["Patterns"]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, categories: Ints, counts: Floats, boundaries: Boundaries) -> "Patterns":
@@ -110,7 +112,9 @@ class Patterns:
     @cached_property
     def design(self) -> Ints:
         """A column of ones, then `active` at the varying boundaries."""
-        return np.insert(self.active.compress(self.varying, axis=1), 0, 1, axis=1)
+        return np.hstack(
+            [np.ones((len(self.active), 1), np.int8), self.active.compress(self.varying, axis=1)]
+        )
 
     def distinct_on(self, items: Bools, chunk: int) -> tuple["Patterns", Ints]:
         """Some items' distinct patterns within each chunk of rows, and which of them each row has."""
@@ -131,9 +135,17 @@ class Patterns:
             self._distinct[key] = distinct, np.concatenate(positions)
         return self._distinct[key]
 
-    @cached_property
-    def _distinct(self) -> dict[tuple[bytes, int], tuple["Patterns", Ints]]:
-        return {}
+    def split(self, least: int) -> list["Patterns"]:
+        """One, two, four or eight parts of at least this many patterns. The first holds all the `passes`."""
+        count = next(count for count in (8, 4, 2, 1) if count == 1 or len(self.counts) >= count * least)
+        if count > 1 and count not in self._parts:
+            pieces = zip(
+                *(np.array_split(rows, count) for rows in (self.counts, self.tally, self.active)), strict=True
+            )
+            self._parts[count] = [
+                Patterns(self.boundaries, *piece, self.passes * (k == 0)) for k, piece in enumerate(pieces)
+            ]
+        return self._parts.get(count, [self])
 
     def blocks(self, width: int, least: int = 48) -> Iterator[slice]:
         return runs(len(self.counts), width, least)

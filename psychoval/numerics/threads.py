@@ -1,0 +1,40 @@
+"""Threads over whole parts of the data, in place of the linear algebra library's own.
+
+Its threads slow small matrix products down, and leave the elementwise work of large ones to one core.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+_allowed: ContextVar[int] = ContextVar("allowed", default=1)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Take over as many threads as the library was allowed, so that a user's or a worker's limit holds."""
+    with _libraries().limit(limits=1) as limit:
+        token = _allowed.set(max(limit.get_original_num_threads().get("blas") or 1, _allowed.get()))
+        try:
+            yield
+        finally:
+            _allowed.reset(token)
+
+
+def in_threads(tasks: Sequence[Callable[[], T]]) -> list[T]:
+    """The results in order, whatever the number of threads."""
+    if (threads := min(_allowed.get(), len(tasks))) == 1:
+        return [task() for task in tasks]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda task: task(), tasks))
