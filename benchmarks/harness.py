@@ -12,6 +12,7 @@ import pandas as pd
 
 T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[1]
+RESULTS = ROOT / "benchmarks" / "results"
 SHARED = ROOT.parent / "shared"
 
 
@@ -38,7 +39,5 @@ def run_r(script: str) -> Any:
 
 def save(name: str, table: pd.DataFrame) -> None:
     """Print a table and keep it as results/NAME.csv."""
-    folder = Path(__file__).parent / "results"
-    folder.mkdir(exist_ok=True)
-    table.to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")
+    table.to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.8g")
     print(table.to_string(index=False))

@@ -88,14 +88,14 @@ def in_r(work: Work) -> dict:
 
 
 def in_pypi(work: Work) -> dict | None:
-    """None where it lacks the feature: it has M2 but no C2, and no Wald-2."""
+    """None where it lacks the feature (C2, Wald-2), or fails: on qol18's correlated factors, as singular."""
     import mirt
 
     answers = work.answers.fillna(-1).to_numpy(dtype=int)
     binary = answers.max() == 1
     family = {"model": "2PL"} if binary else {"model": "GRM", "n_categories": list(answers.max(axis=0) + 1)}
     # At its default of 21 nodes a factor, four factors take hours.
-    nodes = {"n_quadpts": 9} if work.factors > 3 or work.kind == "correlated" else {}
+    nodes = {"n_quadpts": 9} if work.factors > 3 else {}
     warnings.simplefilter("ignore")
     if work.kind in ("fit", "efa"):
         time, fit = seconds(lambda: mirt.fit_mirt(answers, n_factors=work.factors, **family, **nodes))
@@ -114,15 +114,6 @@ def in_pypi(work: Work) -> dict | None:
         specific = np.eye(len(work.domains))[work.domain_numbers] * found["specific_loadings"][:, None]
         slopes = np.column_stack([found["general_loadings"], specific])
         return {"seconds": time, "slopes": slopes, "intercepts": found["intercepts"]}
-    if work.kind == "correlated":
-        lines = [f"F{k + 1} = {', '.join(items)}" for k, items in enumerate(work.domains.values())]
-        spec = "\n".join([*lines, "COV = " + "*".join(f"F{k + 1}" for k in range(len(lines)))])
-        names = list(work.answers)
-        return {
-            "seconds": seconds(
-                lambda: mirt.fit_mirt(answers, spec=spec, item_names=names, **family, **nodes)
-            )[0]
-        }
     if work.kind == "scores":
         fit = mirt.fit_mirt(answers, compute_standard_errors=False, **family)
         return {"seconds": seconds(lambda: mirt.fscores(fit, answers))[0]}

@@ -2,9 +2,10 @@
 
 Needs Rscript with mirt, `pip install mirt` and ../shared.
 
-python -m benchmarks.irt_speed [PART OF A ROW'S NAME]
+python -m benchmarks.irt_speed [PATTERN ...]
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import psychoval as pv
-from benchmarks.harness import SHARED, save, seconds
+from benchmarks.harness import RESULTS, SHARED, save, seconds
 from benchmarks.irt_peers import Work, in_pypi, in_r
 from benchmarks.simulated import domains_of, study
 from psychoval.irt.likelihood.marginal import choose_nodes, general_and_specific, log_likelihood
@@ -119,14 +120,20 @@ def demo_row(table: pd.DataFrame) -> dict:
     return {"work": "psychoval demo", "seconds": time, "r_seconds": in_all, "r_ratio": in_all / time}
 
 
-def main(only: str = "") -> None:
-    table = pd.DataFrame([compare(work) for work in (*reference_rows(), *other_rows()) if only in work.name])
-    if not only:
-        means = np.exp(np.log(table[["r_ratio", "pypi_ratio"]]).mean())
-        save(
-            "irt_speed",
-            pd.concat([table, pd.DataFrame([{"work": "geometric mean", **means}, demo_row(table)])]),
-        )
+def main(*patterns: str) -> None:
+    """With patterns, only the rows that match one are measured again; each row's ratios are from one run."""
+    works = {work.name: work for work in (*reference_rows(), *other_rows())}
+    rows = (
+        {row["work"]: row for row in pd.read_csv(RESULTS / "irt_speed.csv").to_dict("records")}
+        if patterns
+        else {}
+    )
+    rows |= {name: compare(work) for name, work in works.items() if re.search("|".join(patterns), name)}
+    table = pd.DataFrame([rows[name] for name in works])
+    means = np.exp(np.log(table[["r_ratio", "pypi_ratio"]]).mean())
+    save(
+        "irt_speed", pd.concat([table, pd.DataFrame([{"work": "geometric mean", **means}, demo_row(table)])])
+    )
 
 
 if __name__ == "__main__":

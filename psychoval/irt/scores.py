@@ -10,6 +10,7 @@ from psychoval.data.answers import read_scores
 from psychoval.errors import DataError
 from psychoval.irt.bank import Bank, Item
 from psychoval.irt.fit import Fit
+from psychoval.irt.likelihood.grid import Grid
 from psychoval.irt.likelihood.marginal import choose_nodes, finest_level, general_and_specific
 from psychoval.irt.likelihood.patterns import Boundaries, Patterns, collapse
 from psychoval.irt.responses import responses_for
@@ -53,10 +54,12 @@ def _posterior(bank: Bank, patterns: Patterns, categories: Ints) -> tuple[Floats
         mean[:, used], variance[:, used] = found[:, 0, used], found[:, 1, used] - found[:, 0, used] ** 2
         return mean, variance
     root = bank.correlation_root
-    nodes = choose_nodes(
-        patterns, slopes @ root, intercepts, None, min(3 if count < 3 else 2, finest_level(count)), root
-    )
-    moments = nodes.integrate(patterns, slopes @ root, intercepts, None).moments
+    slopes = slopes @ root
+    nodes = choose_nodes(patterns, slopes, intercepts, None, min(2, finest_level(count)), root)
+    if isinstance(nodes, Grid):
+        moments = nodes.moments(patterns, slopes, intercepts)
+    else:
+        moments = nodes.integrate(patterns, slopes, intercepts, None).moments
     mean = moments[:, 0] @ root.T
     return mean, moments[:, 1] - mean**2
 
