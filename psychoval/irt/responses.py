@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +58,10 @@ class Responses:
         items = []
         for item in self.items:
             own = tuple(next(rows)) if item.intercepts else (0.0,) * slopes.shape[1]
-            estimates = {"slopes": own, "intercepts": tuple(islice(values, len(item.intercepts)))}
+            estimates: dict[str, Any] = {
+                "slopes": own,
+                "intercepts": tuple(islice(values, len(item.intercepts))),
+            }
             items.append(Item(**vars(item) | estimates))
         return tuple(items)
 

@@ -143,7 +143,8 @@ class Patterns:
                 *(np.array_split(rows, count) for rows in (self.counts, self.tally, self.active)), strict=True
             )
             self._parts[count] = [
-                Patterns(self.boundaries, *piece, self.passes * (k == 0)) for k, piece in enumerate(pieces)
+                Patterns(self.boundaries, counts, tally, active, self.passes * (k == 0))
+                for k, (counts, tally, active) in enumerate(pieces)
             ]
         return self._parts.get(count, [self])
 
