@@ -90,6 +90,9 @@ def purified(model: GroupedModel) -> tuple[Tests, Bools]:
     anchors = np.ones(len(factors), dtype=bool)
     tests = anchored(model, anchors)
     for _ in range(MOST_ROUNDS):
+        # With several factors a runaway fit is slow, and freeing more items only makes it worse.
+        if model.base.factors > 1 and any(test.estimate.runaway.any() for test in tests.values()):
+            break
         kept = anchors.copy()
         suspects = [item for item, test in tests.items() if anchors[item] and test.p_value < SUSPECT]
         suspects.sort(key=lambda item: (tests[item].p_value, -tests[item].statistic))

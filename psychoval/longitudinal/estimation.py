@@ -1,8 +1,8 @@
 """The maximum of the marginal likelihood, on as many nodes as it takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,6 +16,7 @@ NO_LOSS = 1e-3  # a variance whose removal costs less is zero
 NEARBY = 0.1  # in log-likelihood: what a finer level may add before it needs checking in turn
 # The log-likelihood that a log-normal SD above each size must gain: chi-square's 5% and 0.1% points, halved.
 DEMANDED = {0.7: 1.92, 1.2: 5.41}
+DOUBT = 1.0  # in log-likelihood: what a wide spread may still gain after the first refinement
 RISING = "the likelihood is still rising"
 
 
@@ -37,23 +38,30 @@ def maximise(likelihood: Likelihood) -> Maximum:
     It trades off against the effect itself along a curved ridge, where standard errors mean little: with no
     true effect, one outlying patient can give a sharp, low peak.
     """
-    found = _refined(likelihood)
-    population = found.likelihood.population
     declared = likelihood.population  # other variances that ended at zero get a new chance
-    for k, effect in enumerate(population.effects[: population.outer]):
-        sd = np.linalg.norm(population.unpack(found.point.x)[1][k]) * effect.lognormal
-        if needed := max([gain for size, gain in DEMANDED.items() if sd > size or found.problem], default=0):
-            place = len(declared.estimated) + declared.effects.index(effect)
-            simpler = maximise(likelihood.of(declared.without(place, declared.start)[0]))
-            loss = found.point.value - simpler.point.value
-            if not simpler.problem and loss < needed:
-                given_up = {f"var_{effect.name}": loss} if loss > NO_LOSS else {}
-                return replace(simpler, given_up={**simpler.given_up, **given_up})
+
+    @cache
+    def without(place: int) -> Maximum:
+        return maximise(likelihood.of(declared.without(place, declared.start)[0]))
+
+    # Asked at each level, since following that ridge on the finest nodes can take minutes.
+    for found, doubt in _refinements(likelihood):
+        population = found.likelihood.population
+        for k, effect in enumerate(population.effects[: population.outer]):
+            sd = np.linalg.norm(population.unpack(found.point.x)[1][k]) * effect.lognormal
+            if needed := max(
+                [gain for size, gain in DEMANDED.items() if sd > size or found.problem], default=0
+            ):
+                simpler = without(len(declared.estimated) + declared.effects.index(effect))
+                loss = found.point.value - simpler.point.value
+                if not simpler.problem and loss + doubt < needed:
+                    given_up = {f"var_{effect.name}": loss} if loss > NO_LOSS else {}
+                    return replace(simpler, given_up={**simpler.given_up, **given_up})
     return found
 
 
-def _refined(likelihood: Likelihood) -> Maximum:
-    """Raise the level until the maximum stands still."""
+def _refinements(likelihood: Likelihood) -> Iterator[tuple[Maximum, float]]:
+    """The maximum at each level after the first, until it stands still, and how much more it may gain."""
     point = likelihood(0, likelihood.population.start)
     if point.value == -np.inf:
         raise ModelError(
@@ -73,12 +81,14 @@ def _refined(likelihood: Likelihood) -> Maximum:
         elif _stale(found, error, moved):
             found = _settle(found, level)
         if error < found.likelihood.tolerance and moved < NEARBY:
-            return replace(found, quadrature_error=0.0)
+            found = replace(found, quadrature_error=0.0)
+            break
         found = replace(found, quadrature_error=error)
         if found.problem and level > 1:
             break
+        yield found, DOUBT / level**2
         level += 1
-    return found
+    yield found, 0.0
 
 
 def _stale(found: Maximum, error: float, moved: float) -> bool:
