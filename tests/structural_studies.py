@@ -19,10 +19,14 @@ DEFECTS = {
 }
 
 
-def answers(seed, patients, items, categories=5, defect="", blanks=""):
-    """Graded items, new for each seed; and two groups, which with DIF also lie half an SD apart."""
+def answers(seed, patients, items, categories=5, defect="", blanks="", floor=False):
+    """Graded items, new for each seed; and two groups, which with DIF also lie half an SD apart.
+
+    With a `floor`, most patients give an item's lowest answer, and its highest are rare.
+    """
     rng = np.random.default_rng(seed)
     slopes, thresholds = item_parameters(items, categories, rng)
+    thresholds += 1.5 * floor
     group = np.arange(patients) % 2
     theta = np.tile(rng.normal(size=(patients, 1)), items)
     errors = rng.normal(size=(patients, items))
@@ -45,6 +49,14 @@ def answers(seed, patients, items, categories=5, defect="", blanks=""):
         codes[codes[:, 0] == 0, -3:] = np.nan
     if blanks == "mild":  # the lower the first three answers, the likelier a blank in the last three
         codes[:, -3:][rng.random((patients, 3)) < ndtr(1 - codes[:, :3].mean(axis=1, keepdims=True))] = np.nan
+    if blanks == "severe":  # the last half is only for those above the median in the first
+        first = codes[:, : (items + 1) // 2].sum(axis=1)
+        codes[first <= np.median(first), (items + 1) // 2 :] = np.nan
+    if blanks == "stops":  # the higher the last answer, the likelier a patient is to stop; about half do
+        stops = rng.random((patients, items - 1)) < 2 / items * (codes[:, :-1] / (categories - 1)) ** 2
+        codes[:, 1:][stops.cumsum(axis=1) > 0] = np.nan
+    if blanks == "latent":  # by theta itself, and so not at random
+        codes[rng.random(codes.shape) < ndtr(theta - 1.5)] = np.nan
     return pd.DataFrame(codes, columns=[f"q{k + 1}" for k in range(items)]).assign(group=group)
 
 

@@ -9,7 +9,7 @@ from scipy.special import chdtrc, chndtr, chndtrinc
 
 from psychoval.diagnostics.gaps import SINGULAR, Gaps
 from psychoval.diagnostics.pairs import unseen_pairs
-from psychoval.diagnostics.skips import with_skips_filled
+from psychoval.diagnostics.skips import real_shares, with_skips_filled
 from psychoval.errors import NotEvaluableError
 from psychoval.irt.fitting.fit import Fit, check_fit
 from psychoval.results import Floats, Result
@@ -30,7 +30,7 @@ class GlobalFit(Result):
     cfi, tli : float
         The fit relative to that of independent items.
     n : float
-        The mean number of patients who answered a pair of items.
+        The mean number of patients who answered a pair of items; fewer, where blanks were drawn.
     notes : tuple of str
         What was left out, changed or is in doubt.
     """
@@ -54,7 +54,8 @@ class GlobalFit(Result):
 def global_fit(fit: Fit) -> GlobalFit:
     """Test the whole model by C2, with the RMSEA, CFI, TLI and SRMSR.
 
-    With missing answers, each moment uses every patient who has it.
+    With missing answers, each moment uses every patient who has it. Blanks that depend on other answers
+    are drawn from the model.
 
     Parameters
     ----------
@@ -80,19 +81,22 @@ def global_fit(fit: Fit) -> GlobalFit:
     C2(9) = 11.2
     """
     check_fit(fit)
-    fit, filled = with_skips_filled(fit)
+    real, (fit, filled) = real_shares(fit), with_skips_filled(fit)
     responses, gaps = fit.responses, Gaps.of(fit)
     pairs, sizes, df = gaps.moments.pairs, gaps.sizes, gaps.moments.size - fit.n_parameters
     statistic = _statistic(gaps)
-    n = float(sizes[*pairs].mean())
+    kept = real[*pairs] ** 2  # of a misfit's square
+    n = float((sizes[*pairs] * kept).mean())
     seen, implied = gaps.seen[*pairs], gaps.implied[*pairs]
     # For independent items the centred moments are uncorrelated, so their C2 has a closed form.
-    null, null_df = float(sizes[*pairs] @ seen**2), len(seen)
+    null, null_df = float((sizes[*pairs] * seen**2 - 1) @ kept + len(seen)), len(seen)
     excess = max(statistic - df, 0)
     low, high = (noncentrality(statistic, df, level) for level in (0.95, 0.05))
     rmsea, rmsea_low, rmsea_high = ((each / df / max(n - 1, 1)) ** 0.5 for each in (excess, low, high))
     notes = fit.problems + filled
-    if sizes.min() < fit.nobs:
+    if filled:
+        notes += (f"Drawn answers can't misfit, so the indices take the effective N, {n:.0f}.",)
+    elif sizes.min() < fit.nobs:
         notes += (f"Answers are missing, so each moment has its own N; the RMSEA uses their mean, {n:.0f}.",)
     if unseen := unseen_pairs(responses.names, fit.estimate.model.groups[0].pairs):
         notes += (f"C2 does not test {unseen}.",)
@@ -103,7 +107,7 @@ def global_fit(fit: Fit) -> GlobalFit:
         rmsea=rmsea,
         rmsea_low=rmsea_low,
         rmsea_high=rmsea_high,
-        srmsr=float(np.sqrt(np.mean((seen - implied) ** 2))),
+        srmsr=float(np.sqrt(np.mean((seen - implied) ** 2) / kept.mean())),
         cfi=1 - excess / max(null - null_df, excess, 1e-12),
         tli=(null / null_df - statistic / df) / (null / null_df - 1),
         n=n,

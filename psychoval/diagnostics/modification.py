@@ -14,14 +14,16 @@ from scipy.special import gammaincc, ndtr, ndtri
 from psychoval.diagnostics.gaps import SINGULAR, Gaps
 from psychoval.diagnostics.moments import Moments
 from psychoval.diagnostics.multiplicity import bonferroni
-from psychoval.diagnostics.pairs import observed_tables
-from psychoval.diagnostics.skips import with_skips_filled
+from psychoval.diagnostics.skips import real_shares, with_skips_filled
 from psychoval.errors import NotEvaluableError
 from psychoval.irt.fitting.fit import Fit
 from psychoval.results import Floats, Ints
 
 ABSORBED = 1e-4  # with a smaller share of its information left, the parameters fit a pair whatever it is
 LATENT_OVER_BINARY = 1.5  # about how much more two latent responses correlate than their binary answers
+# Shares of the level. A negative residual is mostly the mirror of a positive one. What is left over allows
+# for testing the pairs in a second model.
+FOR_POSITIVE, FOR_NEGATIVE = 0.7, 0.1
 
 
 @dataclass(frozen=True)
@@ -41,22 +43,20 @@ class Modifications:
     gaps: Gaps
     scores: Floats
     information: Floats
-    answered: Floats  # by pair: the patients who answered both, since skipped answers may have been drawn
+    real: Floats  # items by items: the share of answers that were given, and not drawn
 
     @classmethod
     def of(cls, fit: Fit) -> "Modifications":
-        filled = with_skips_filled(fit)[0]
-        gaps = Gaps.of(filled)
+        gaps, real = Gaps.of(with_skips_filled(fit)[0]), real_shares(fit)
         pairs = gaps.moments.pairs
         own = slice(len(gaps.moments.passing), None)
-        answered = gaps.sizes if filled is fit else observed_tables(fit.responses).sum(axis=(1, 3))
         try:
             if gaps.few:
                 weights = gaps.weights()[own]
-                return cls(gaps, weights @ gaps.residuals, weights[:, own], answered[*pairs])
+                return cls(gaps, weights @ gaps.residuals, weights[:, own], real)
             # The information if theta were known: a bound, and a close one with this many items.
             bound = gaps.sizes[*pairs] / _given_theta(gaps.moments)[0]
-            return cls(gaps, gaps.weighted_by_iterating()[own], bound, answered[*pairs])
+            return cls(gaps, gaps.weighted_by_iterating()[own], bound, real)
         except linalg.LinAlgError:
             raise NotEvaluableError(SINGULAR) from None
 
@@ -71,23 +71,24 @@ class Modifications:
         variance, third, spread, latent_spread = _given_theta(moments)
         n = self.gaps.sizes[*moments.pairs]
         skew = third / variance**1.5 / np.sqrt(n)
-        real = np.maximum(self.answered, 1) / n  # drawn answers carry no dependence
+        real = self.real[*moments.pairs]
         scores, information = self.scores.copy(), self.information.copy()
         found, dependent = np.full((4, len(n)), np.nan), np.zeros(len(n), bool)
         while True:
             own = information.diagonal() if information.ndim == 2 else information
-            open_ = ~dependent & (own > ABSORBED * n / variance) & (self.answered > 0)
+            open_ = ~dependent & (own > ABSORBED * n / variance)
             own = np.where(open_, own, np.nan)
             z = scores / np.sqrt(own)
             size, latent = ((scores / own / real / unit).clip(-1, 1) for unit in (spread, latent_spread))
-            p_adjusted = bonferroni(2 * _tail(np.abs(z), skew * np.sign(z)), len(n))
+            share = np.where(z > 0, FOR_POSITIVE, FOR_NEGATIVE)
+            p_adjusted = bonferroni(_tail(np.abs(z), skew * np.sign(z)) / share, len(n))
             found[:, open_] = np.array([size, latent, z, p_adjusted])[:, open_]
             large = (np.abs(size) >= limit) | (np.abs(latent) >= LATENT_OVER_BINARY * limit)
             flagged = (p_adjusted < alpha) & large
             if information.ndim == 1 or not flagged.any():
                 dependent |= flagged
                 break
-            clearest = np.argmax(np.where(flagged, np.abs(z), 0))
+            clearest = np.argmax(np.where(flagged, z**2 / 2 + np.log(share), -np.inf))
             dependent[clearest] = True
             column = information[clearest] / own[clearest]
             scores -= column * scores[clearest]
@@ -96,7 +97,7 @@ class Modifications:
             found[:, open_ & ~dependent] = np.array([0, 0, 0, 1])[:, None]
         columns = dict(zip(("correlation", "latent", "z", "p_adjusted"), found, strict=True))
         index = pd.MultiIndex.from_arrays(names[moments.pairs], names=["item", "other"])
-        return pd.DataFrame({"n": self.answered.astype(int), **columns, "dependent": dependent}, index)
+        return pd.DataFrame({"n": (n * real).round().astype(int), **columns, "dependent": dependent}, index)
 
     def split(self, members: Ints) -> Split | None:
         """The division of one factor's items that the residuals favour most, with two or more on each side.
@@ -125,7 +126,8 @@ class Modifications:
         blocks = np.array([side > 0, side < 0], dtype=float)
         # Within and across the sets: the correlations seen, as a multiple of those that one factor implies.
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = blocks @ (gaps.seen * implied) @ blocks.T / (blocks @ implied**2 @ blocks.T)
+            shown = implied * self.real
+            ratios = 1 + blocks @ ((gaps.seen - implied) * shown) @ blocks.T / (blocks @ shown**2 @ blocks.T)
         within = ratios.diagonal()
         correlation = min(ratios[0, 1] / np.sqrt(within.prod()), 1) if (within > 0).all() else 1
         names = np.array(gaps.fit.responses.names)

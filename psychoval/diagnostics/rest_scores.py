@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtr, stdtr
 
 from psychoval.diagnostics.multiplicity import bonferroni
+from psychoval.diagnostics.skips import with_skips_filled
 from psychoval.irt.fitting.fit import Fit
 from psychoval.results import Floats, Ints
 
@@ -24,7 +25,7 @@ def rest_scores(fit: Fit, least_correlation: float) -> pd.DataFrame:
     `p_weak` tests that `item_rest`, the correlation, is below `least_correlation`. `p_order` tests the order
     of the categories, where the patients in a `higher` one lie below those in a `lower`, by `fall` SDs.
     """
-    responses = fit.responses
+    responses = with_skips_filled(fit)[0].responses
     answered = responses.categories >= 0
     values = np.where(answered, responses.categories, np.nan)
     values = np.nan_to_num((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0).clip(1e-9))
@@ -38,14 +39,15 @@ def rest_scores(fit: Fit, least_correlation: float) -> pd.DataFrame:
     for k, item in enumerate(responses.modelled):
         own = np.flatnonzero(answered[:, k] & (counts[:, factor[k]] > 1))
         rest = (sums[own, factor[k]] - values[own, k]) / (counts[own, factor[k]] - 1)
-        if len(own) <= FEWEST_IN_A_CATEGORY or min(rest.std(), values[own, k].std()) < 1e-9:
+        given = fit.responses.categories[own, k] >= 0
+        if given.sum() <= FEWEST_IN_A_CATEGORY or min(rest.std(), values[own, k].std()) < 1e-9:
             continue
         # A factor of several has no direction of its own, so there an item may run against it.
         rest = (rest - rest.mean()) / rest.std() * (signs[k] if slopes.shape[1] > 1 else 1)
         categories = responses.categories[own, k]
         correlation = np.corrcoef(categories, rest)[0, 1].clip(-0.999, 0.999)
-        z = (np.arctanh(correlation) - np.arctanh(least_correlation)) * np.sqrt(len(own) - 3)
-        lower, higher, fall, p_values = _falls(categories, rest, max(correlation, 0) / categories.std())
+        z = (np.arctanh(correlation) - np.arctanh(least_correlation)) * np.sqrt(given.sum() - 3)
+        lower, higher, fall, p_values = _falls(categories[given], rest[given])
         rows[item.name] = {"item_rest": correlation, "p_weak": ndtr(z)}
         comparisons += len(fall)
         if (large := fall >= LEAST_FALL).any():
@@ -66,11 +68,12 @@ def rest_scores(fit: Fit, least_correlation: float) -> pd.DataFrame:
     )
 
 
-def _falls(categories: Ints, rest: Floats, rise: float) -> tuple[Ints, Ints, Floats, Floats]:
+def _falls(categories: Ints, rest: Floats) -> tuple[Ints, Ints, Floats, Floats]:
     """For each two categories: the lower, the higher, the fall in mean rest score, and Welch's p for it.
 
-    Sound categories don't merely tie, so the test is against half the item's usual `rise` for each step.
+    Sound categories don't merely tie, so the test is against half the item's usual rise for each step.
     """
+    rise = max(np.cov(categories, rest, bias=True)[0, 1], 0) / max(categories.var(), 1e-9)
     n = np.bincount(categories)
     used = np.flatnonzero(n >= max(FEWEST_IN_A_CATEGORY, LEAST_SHARE * len(rest)))
     n = n[used]

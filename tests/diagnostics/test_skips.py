@@ -27,7 +27,7 @@ def test_only_blanks_that_follow_an_answer_are_skips(study):
 def test_a_true_model_fits(study):
     fit = pv.fit_irt(study[1])
     dependence = pv.local_dependence(fit)
-    assert dependence.table["standardized"].max() < 3 and "Blanks in e, f follow" in dependence.notes[0]
+    assert dependence.table["standardized"].max() < 3 and "Blanks in e, f depend" in dependence.notes[0]
     assert pv.global_fit(fit).p_value > 0.01 and pv.item_fit(fit).table["p_value"].min() > 0.005
     assert (fit.responses.categories < 0).sum() == study[1].isna().sum().sum()
 

@@ -14,6 +14,7 @@ from psychoval.diagnostics.modification import Split
 from psychoval.diagnostics.multiplicity import benjamini_hochberg, bonferroni
 from psychoval.diagnostics.rest_scores import rest_scores
 from psychoval.diagnostics.s_x2 import ItemFit
+from psychoval.diagnostics.skips import real_shares
 from psychoval.irt.fitting.fit import Fit
 from psychoval.irt.fitting.structures import Domains
 from psychoval.runs.stored import Stored
@@ -128,7 +129,8 @@ def _items(fit: Fit, item_fit: ItemFit | str, limits: IrtCriteria) -> pd.DataFra
         table = pd.DataFrame(np.nan, rest.index, S_X2_COLUMNS)
     else:
         table = item_fit.table
-        statistic, df, n = table["statistic"].to_numpy(), table["df"].to_numpy(), item_fit.n
+        statistic, df = table["statistic"].to_numpy(), table["df"].to_numpy()
+        n = item_fit.n * real_shares(fit).diagonal() ** 2
         # Thin cells make a test against no misfit at all too ready to find some.
         p_large = benjamini_hochberg(1 - chndtr(statistic, df, n * limits.item_misfit**2))
         table = table.assign(w=np.sqrt((statistic - df).clip(0) / n), p_large=p_large)
