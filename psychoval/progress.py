@@ -15,6 +15,15 @@ _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 @contextmanager
 def show_progress() -> Iterator[None]:
     """Show steps and bars on standard error while the block runs."""
+    with _new_display(live=True) as bars:
+        token = _display.set(bars)
+        try:
+            yield
+        finally:
+            _display.reset(token)
+
+
+def _new_display(live: bool) -> "Progress":
     from rich import progress
     from rich.console import Console
 
@@ -25,14 +34,15 @@ def show_progress() -> Iterator[None]:
         progress.TimeRemainingColumn(),
     )
     console = Console(stderr=True)
-    with progress.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bars:
-        token = _display.set(bars)
-        try:
-            yield
-        finally:
-            _display.reset(token)
+    return progress.Progress(
+        *columns, console=console, transient=True, disable=not (live and console.is_terminal)
+    )
+
+
+def without_bars() -> None:
+    """For a forked worker. Its parent draws the bars, and may have held their lock at the fork."""
+    if _display.get():
+        _display.set(_new_display(live=False))
 
 
 def announce(step: str) -> None:

@@ -1,5 +1,6 @@
 """The `psychoval` command. Each subcommand is the function `command` of the module with its name."""
 
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ COMMANDS = (
     "reproduce",
     "qualify",
 )
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _show_version(asked: bool) -> None:
@@ -84,4 +86,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console may lack a user's letters. A file must not, and Windows would give it a local code page.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # Most objects belong to the libraries and last to the end. Looking through them took a tenth of a run.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -10,10 +10,10 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from psychoval.errors import PlanError, PsychovalError
 from psychoval.numerics.cluster import on_cluster
+from psychoval.numerics.threads import one_thread
 
 Key = TypeVar("Key", bound=int | tuple[int, ...])
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def run_replicates(
 
 def _run_one(key: Key, task: Callable[[Key, np.random.Generator], T], seed: int) -> tuple[Key, T]:
     # One thread everywhere: cores aren't oversubscribed, and sums are added in the same order.
-    with threadpool_limits(1):
+    with one_thread():
         return key, task(key, replicate_rng(seed, key))
 
 

@@ -5,7 +5,7 @@ Its threads slow small matrix products down, and leave the elementwise work of l
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -18,7 +18,13 @@ _allowed: ContextVar[int] = ContextVar("allowed", default=1)
 
 @cache
 def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it brings a second library, and only loaded ones are found)
+
     return ThreadpoolController().select(user_api="blas")
+
+
+def one_thread() -> AbstractContextManager[object]:
+    return _libraries().limit(limits=1)
 
 
 @contextmanager

@@ -1,20 +1,16 @@
 """Figures to PNG, on every core where processes can be forked."""
 
 import io
-import multiprocessing
-import os
-import sys
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
-from psychoval.numerics.parallel import end_with
+from psychoval.numerics.forks import cores, in_background
 from psychoval.plotting import STYLE, styled
 from psychoval.progress import track
 from psychoval.report.document import Figure
 
 FIGURES_A_WORKER = 3  # fewer don't repay the start of a process
-_inherited: list[Figure] = []
 
 
 @dataclass(frozen=True)
@@ -24,30 +20,19 @@ class Picture:
     height: float
 
 
+def load_matplotlib() -> None:
+    """Before workers are forked, so that it is loaded once."""
+    import matplotlib.backends.backend_agg
+    import matplotlib.figure  # noqa: F401
+
+
 def draw_all(figures: Sequence[Figure], dpi: int) -> list[Picture]:
     if not figures:
         return []
-    import matplotlib.backends.backend_agg
-    import matplotlib.figure  # noqa: F401  (once, for all workers)
-
-    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    workers = min(len(os.sched_getaffinity(0)), len(figures) // FIGURES_A_WORKER, 8) if can_fork else 1
-    if workers < 2:
-        return [_draw(figure, dpi) for figure in track(figures, "Figures", len(figures))]
-    # A forked worker inherits the figures, whose closures could not be pickled.
-    forking = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(workers, forking, _inherit, (figures, os.getpid())) as pool:
-        drawn = pool.map(_draw_inherited, range(len(figures)), [dpi] * len(figures))
-        return list(track(drawn, "Figures", len(figures)))
-
-
-def _inherit(figures: Sequence[Figure], parent: int) -> None:
-    end_with(parent)
-    _inherited.extend(figures)
-
-
-def _draw_inherited(position: int, dpi: int) -> Picture:
-    return _draw(_inherited[position], dpi)
+    load_matplotlib()
+    workers = min(cores(), len(figures) // FIGURES_A_WORKER)
+    with in_background([partial(_draw, figure, dpi) for figure in figures], workers) as drawn:
+        return [picture() for picture in track(drawn, "Figures", len(figures))]
 
 
 def _draw(figure: Figure, dpi: int) -> Picture:

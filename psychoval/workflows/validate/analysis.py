@@ -122,6 +122,7 @@ class Scope(Cohort):
     copies: list[tuple[str, str]]  # pairs of items with the same answers at baseline
     populations: list["Scope"]  # all of them, the primary one first
     found: dict[tuple[type[Analysis], str], Any]
+    started: dict[tuple[type[Analysis], str], Callable[[], Any]]  # each waits for a result from a worker
     jobs: int | None
     scheduler: str | None
 
@@ -159,10 +160,10 @@ class Scope(Cohort):
         In each of its tables, a row whose `n` is under `fewest` loses every other number but those `told`.
         """
         scope = self.populations[0] if analysis.once else self
-        if (analysis, scope.name) not in self.found:
-            result: Any = analysis.run(scope)
-            self.found[analysis, scope.name] = result and replace(result, **self._withheld(result))
-        return self.found[analysis, scope.name]
+        if (key := (analysis, scope.name)) not in self.found:
+            result: Any = self.started.pop(key)() if key in self.started else analysis.run(scope)
+            self.found[key] = result and replace(result, **self._withheld(result))
+        return self.found[key]
 
     def _withheld(self, result: Analysis) -> dict[str, pd.DataFrame]:
         return {

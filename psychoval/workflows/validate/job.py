@@ -15,6 +15,7 @@ from psychoval.errors import PlanError
 from psychoval.irt.scoring.instruments import BANK_OF, bank_files, with_banks
 from psychoval.numerics.cluster import noting_workers
 from psychoval.report.document import Block, Section, Table
+from psychoval.report.writers.pictures import load_matplotlib
 from psychoval.results import Result
 from psychoval.runs.output import Destination
 from psychoval.runs.record import make_record
@@ -146,8 +147,9 @@ def run(
         update={"data": plan.data.in_encoding(encoding), "instrument": with_banks(plan.instrument)}
     )
     study = stand_in_study(plan) if shells else load_study(plan, data)
+    meanwhile = load_matplotlib if destination and not shells else None
     with noting_workers() as workers:
-        validation = run_validation(plan, study, jobs, scheduler)
+        validation = run_validation(plan, study, jobs, scheduler, meanwhile)
     results, criteria = validation.results(), validation.criteria()
     record = make_record(
         "validate",

@@ -28,8 +28,11 @@ def unit_scores(cohort: Cohort) -> list[Score]:
 def make_scores(scope: Scope) -> tuple[list[Score], list[str]]:
     """The plan's scores, and notes. Where the instrument has no domains, the calibration's stand in."""
     plan, instrument, values = scope.plan, scope.plan.instrument, scope.data.scores
-    calibration, notes = scope.result(Calibration), []
-    analyses = calibration.analyses if calibration and not instrument.domains else None
+    # The models take long, so they are awaited only for scores that the instrument does not declare.
+    declared = {fold(name) for name in instrument.scales}
+    explored = not instrument.domains and any(fold(name) not in declared for name in plan.scores)
+    calibration, notes = scope.result(Calibration) if explored else None, []
+    analyses = calibration.analyses if calibration else None
     found = {name: list(items) for name, items in analyses.domains.items()} if analyses else {}
     wanted = plan.requested(list(instrument.domains or found))
     if any(name in found for name, _ in wanted):

@@ -1,14 +1,18 @@
 """Running a validation plan."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import product
 
 import pandas as pd
 
 from psychoval.data.study.table import StudyData
 from psychoval.errors import DataError
+from psychoval.numerics.forks import cores, in_background
 from psychoval.progress import announce
 from psychoval.runs.stored import Stored, picked
-from psychoval.workflows.validate.analyses import ANALYSES
+from psychoval.workflows.validate.analyses import ANALYSES, COSTLY
 from psychoval.workflows.validate.analyses.directions import refuse_contradictions
 from psychoval.workflows.validate.analyses.item_models.analysis import Calibration
 from psychoval.workflows.validate.analysis import Analysis, Scope, topic_of
@@ -82,9 +86,16 @@ def _screen(everyone: Cohort, scores: list[Score]) -> list[tuple[str, str]]:
 
 
 def run_validation(
-    plan: ValidationPlan, data: StudyData, jobs: int | None = 1, scheduler: str | None = None
+    plan: ValidationPlan,
+    data: StudyData,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+    meanwhile: Callable[[], None] | None = None,
 ) -> Validation:
-    """What can stop the run is checked before the models are fitted. `jobs` serve the bootstrap."""
+    """What can stop the run is checked before the models are fitted. `jobs` serve the bootstrap.
+
+    `meanwhile` is called once the costly analyses have started.
+    """
     data = by_occasion(plan, data).with_worded_visits(plan.data.column_of("visit") or "")
     everyone = Cohort.whole(plan, data)
     if not everyone.visits:
@@ -100,21 +111,37 @@ def run_validation(
     declared = unit_scores(everyone)
     copies = _screen(everyone, declared)
 
-    # The scores may rest on the item response models, so those run first, and see no score.
+    # A model on which a score rests runs as that score is made, and sees no score.
     scopes: list[Scope] = []
-    shared: Row = {"scores": [], "copies": copies, "populations": scopes, "found": {}}
+    shared: Row = {"scores": [], "copies": copies, "populations": scopes, "found": {}, "started": {}}
     scopes += [Scope(**fields_of(cohort), **shared, jobs=jobs, scheduler=scheduler) for cohort in cohorts]
-    calibration = scopes[0].result(Calibration)
     scores, notes = make_scores(scopes[0])
     shared["scores"] += scores
     # An exploratory domain takes its items by the size of their loadings, whatever the sign.
     screened = {score.name for score in declared}
     if found := [score.unit for score in scores if score.unit.name not in screened]:
         _screen(everyone, found)
-    validation = Validation(
+    _run_analyses(scopes, meanwhile)
+    calibration = scopes[0].result(Calibration)
+    return Validation(
         plan, data, data.visits, everyone.baseline, scores, calibration, scopes, (*data.notes, *notes)
     )
-    for scope in scopes:
-        announce(f"Reliability, validity and change: {scope.name}")
-        validation.results(scope)
-    return validation
+
+
+def _run_analyses(scopes: list[Scope], meanwhile: Callable[[], None] | None) -> None:
+    """The costly ones go to other cores, unless the bootstrap has workers of its own."""
+    primary = scopes[0]
+    costly = {
+        (analysis, scope.name): partial(analysis.run, scope)
+        for analysis in COSTLY
+        for scope in (scopes[:1] if analysis.once else scopes)
+        if (analysis, scope.name) not in primary.found
+    }
+    workers = cores() if primary.jobs == 1 and primary.scheduler is None else 1
+    announce("Reliability, validity and change")
+    with in_background(list(costly.values()), workers) as awaited:
+        primary.started.update(zip(costly, awaited, strict=True))
+        if meanwhile:
+            meanwhile()
+        for analysis, scope in product(sorted(ANALYSES, key=COSTLY.__contains__), scopes):
+            scope.result(analysis)

@@ -80,3 +80,5 @@ ANALYSES: list[type[Analysis]] = [
     TotalScoreLink,
     ScaleLinks,
 ]
+# Those that take long and need little of the others, longest first. They run beside the rest.
+COSTLY: list[type[Analysis]] = [Calibration, ScaleModels, Change, Invariance]

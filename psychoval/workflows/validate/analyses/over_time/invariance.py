@@ -9,13 +9,11 @@ import pandas as pd
 
 from psychoval.errors import NotEvaluableError, listing
 from psychoval.irt.banks.bank import Bank
-from psychoval.over_time.fit import FitOverTime
 from psychoval.over_time.invariance import invariance_over_time
 from psychoval.over_time.sampling import SAMPLE, spread_sample
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import count, number
 from psychoval.workflows.validate.analyses.item_models.all_visits import answering, fit_rows, linked_visits
-from psychoval.workflows.validate.analyses.item_models.each_scale import model_of
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan, IrtKeys
 from psychoval.workflows.validate.analyses.item_sums import ItemSums, why_no_model
 from psychoval.workflows.validate.analyses.over_time.calibration import LATENT, LATENT_COLUMNS, SECTION
@@ -176,7 +174,6 @@ def _tested(scope: Scope, cohort: Cohort, irt: CalibrationPlan, score: Score) ->
     rows = answering(cohort, score.items, visits)[spread_sample(np.hstack(list(scores)), SAMPLE)]
     counted = [{"visit": visit, "n": n} for visit, n in zip(visits, (rows >= 0).sum(axis=0), strict=True)][1:]
     fit = fit_rows(cohort, irt, cohort.plan.instrument.only(score.name), rows, visits)
-    model = model_of(scope, score)
     try:
         if isinstance(fit, str) or fit.problems:
             raise NotEvaluableError(fit if isinstance(fit, str) else " ".join(fit.problems))
@@ -196,11 +193,9 @@ def _tested(scope: Scope, cohort: Cohort, irt: CalibrationPlan, score: Score) ->
             )
         elif row["status"] == MET and fit.nobs < FEW_PATIENTS:
             row["reason"] = f"With {fit.nobs} patients, only a large shift would be found."
-    whole = model and (model.published or model.all_visits)
-    bank = whole.bank if isinstance(whole, FitOverTime) and whole.converged else whole
     return {
         "visits": counted,
         "items": shift.table.reset_index().to_dict("records"),
         "freed": fit.freed.to_dict("records"),
-        "bank": bank if isinstance(bank, Bank) else fit.bank,
+        "bank": fit.bank,
     }

@@ -7,12 +7,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from psychoval.irt.banks.bank import Bank
+from psychoval.over_time.fit import FitOverTime
 from psychoval.over_time.reliable_change import reliable_change, reliable_sums
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number, percent
+from psychoval.workflows.validate.analyses.item_models.each_scale import model_of
 from psychoval.workflows.validate.analyses.over_time.calibration import SECTION
 from psychoval.workflows.validate.analyses.over_time.invariance import Invariance
 from psychoval.workflows.validate.analysis import VISIT, Analysis, N, Scope
+from psychoval.workflows.validate.cohort import Score
 from psychoval.workflows.validate.verdicts import span, table
 
 PRINTED_SUMS = 7
@@ -30,7 +34,9 @@ class ReliableChange(Analysis):
         if not ((over_time := scope.result(Invariance)) and over_time.banks):
             return None
         sums, shares = [], []
-        for name, bank in over_time.banks.items():
+        units = {score.unit.name: score.unit for score in scope.scores}
+        for name, fitted in over_time.banks.items():
+            bank = _chosen_bank(scope, units[name]) or fitted
             sums += reliable_sums(bank).assign(score=name).to_dict("records")
             answers, first = scope.data.frame[bank.names], scope.rows_at(scope.baseline)
             for visit in scope.follow_ups:
@@ -84,3 +90,11 @@ class ReliableChange(Analysis):
             lead + finding,
             ["By the same test on each patient's own answers, whatever their blanks.", scope.small_groups],
         )
+
+
+def _chosen_bank(scope: Scope, score: Score) -> Bank | None:
+    """The published one, or that from all visits, if the plan asks for either."""
+    model = model_of(scope, score)
+    whole = model and (model.published or model.all_visits)
+    bank = whole.bank if isinstance(whole, FitOverTime) and whole.converged else whole
+    return bank if isinstance(bank, Bank) else None
