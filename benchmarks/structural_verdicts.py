@@ -1,71 +1,179 @@
 """How often `validate`'s verdicts on structure err: for sound instruments, and for planted defects.
 
-`python -m benchmarks.structural_verdicts 500` runs 500 studies in every cell. By default the costly cells
-have fewer.
+python -m benchmarks.structural_verdicts [--minutes M] [--cell TEXT] [--studies N] [--fresh]
+
+Every study has its own seed, and the cells advance together. A run that is stopped saves its counts, and
+the next goes on from them. `--minutes 0` only prints the manual's tables.
 """
 
-import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+import argparse
+import signal
+import threading
+import time
+import zlib
+from collections import Counter
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from benchmarks.harness import RESULTS, save
-from tests.structural_studies import DEFECTS, answers, judged
+from benchmarks.harness import RESULTS
+from tests.structural_studies import DEFECTS, answers, judged, validated
+
+COUNTS = RESULTS / "structural_verdicts.csv"
+OF_THE_MODEL = {
+    "Dimensionality": "Dimensions",
+    "IRT model fit": "Overall fit",
+    "Local independence": "Local independence",
+    "Item fit": "Item fit",
+    "DIF by group": "DIF",
+    "A total score is supported": "Total score",
+}
+OF_OTHER_ANALYSES = {
+    "Monotonicity": "Monotonicity",
+    "Factor structure (CFA)": "CFA",
+    "Logistic DIF by group": "Logistic DIF",
+    "Item-total correlation": "Item-total",
+}
+BLANKS = {
+    "random": "blanks at random",
+    "gate": "skips after a gate",
+    "mild": "mild patients skip",
+    "severe": "half is for the severe only",
+    "stops": "severe patients stop",
+}
+Tally = Counter[str]
 
 
 class Cell(NamedTuple):
     patients: int
     items: int
-    studies: int
     categories: int = 5
     defect: str = ""
     blanks: str = ""
+    floor: bool = False
+    whole: bool = False  # all of `validate`, and not its item response models alone
+    studies: int = 500
+
+    @property
+    def name(self) -> str:
+        kind = {2: "binary", 5: ""}.get(self.categories, f"{self.categories} categories")
+        words = [kind, "floor" * self.floor, BLANKS.get(self.blanks), self.defect]
+        return ", ".join([f"{self.patients:,} x {self.items}", *filter(None, words)])
 
 
-SMALLEST = Cell(150, 5, 500)
-# A cell's seeds follow from its place, so add new ones at the end.
 CELLS = [
-    *(Cell(600, 10, 100, defect=defect) for defect in DEFECTS),
-    Cell(200, 12, 100),
-    Cell(300, 18, 60, categories=2),
-    Cell(300, 40, 30),
-    Cell(45_000, 5, 20),
-    Cell(45_000, 40, 2),
-    *(Cell(1000, 10, 30, blanks=blanks) for blanks in ("random", "gate", "mild")),
-    *(Cell(600, 5, 60, defect=defect) for defect in DEFECTS),
-    Cell(1000, 12, 60),
-    Cell(150, 40, 30),
-    *(Cell(600, 40, 10, defect=defect) for defect in DEFECTS),
-    Cell(300, 5, 500),
+    Cell(150, 5, whole=True),
+    Cell(150, 12, 2, floor=True),
+    Cell(150, 40),
+    Cell(300, 5, 2, whole=True),
+    Cell(300, 5, 3),
+    Cell(300, 8, 7, floor=True, whole=True),
+    Cell(300, 18, 2),
+    *(Cell(600, 8, blanks=blanks) for blanks in ("gate", "mild", "stops")),
+    *(Cell(600, 8, blanks=blanks, studies=100) for blanks in ("random", "severe")),
+    Cell(45_000, 5),
+    Cell(45_000, 40, studies=10),
+    *(Cell(600, 5, defect=defect) for defect in DEFECTS),
+    *(Cell(600, 10, defect=defect, whole=True, studies=100) for defect in DEFECTS),
+    *(Cell(600, 40, defect=defect, studies=20) for defect in DEFECTS),
 ]
 
 
-def counts(cell: Cell, first_seed: int) -> Iterator[dict[str, Any]]:
-    """A row for each criterion. DIF, the dearest part, is left out where another defect is planted."""
-    tally: dict[str, Counter[str]] = defaultdict(Counter)
-    target, words = DEFECTS.get(cell.defect, ("", ""))
-    for seed in range(first_seed, first_seed + cell.studies):
-        frame = answers(seed, cell.patients, cell.items, cell.categories, cell.defect, cell.blanks)
-        criteria = judged(frame, cell.categories, dif="group" if cell.defect in ("", "DIF") else ())
-        for name, row in criteria.items():
-            tally[name][row.status] += 1
-            tally[name]["named"] += row.status == "not met" and words in row.reason
-    for name, own in tally.items():
-        if name == target or not target:
-            unjudged = cell.studies - own["met"] - own["not met"]
-            found = {"not_met": own["not met"], "unjudged": unjudged, "named": own["named"] if target else ""}
-            yield cell._asdict() | {"criterion": name} | found
+def study(cell: Cell, number: int) -> Tally:
+    """DIF, the dearest part, is left out where another defect is planted."""
+    start, seed = time.process_time(), [zlib.crc32(cell.name.encode()), number]
+    design = cell.patients, cell.items, cell.categories, cell.defect, cell.blanks, cell.floor
+    frame = answers(seed, *design, apart=0 if cell.defect else 0.5)
+    dif = "group" if cell.defect in ("", "DIF") else ()
+    criteria = (validated if cell.whole else judged)(frame, cell.categories, dif=dif)
+    found = Counter(studies=1, milliseconds=round(1000 * (time.process_time() - start)))
+    if cell.defect:
+        name, words = DEFECTS[cell.defect]
+        found["named"] += (
+            name in criteria and criteria[name].status == "not met" and words in criteria[name].reason
+        )
+        return found
+    for name in OF_THE_MODEL | (OF_OTHER_ANALYSES if cell.whole else {}):
+        status = criteria[name].status if name in criteria else ""
+        if status != "met":
+            found[f"{name}: {'not met' if status == 'not met' else 'unjudged'}"] += 1
+    return found
 
 
-def main(studies: int = 0) -> None:
-    rows: list[dict[str, Any]] = []
-    for position, cell in [(1, SMALLEST), *enumerate(CELLS, 1)]:
-        rows += counts(cell._replace(studies=studies or cell.studies), 100_000 * position)
-        pd.DataFrame(rows).to_csv(RESULTS / "structural_verdicts.csv", index=False)  # a long run may be cut
-    save("structural_verdicts", pd.DataFrame(rows))
+def load() -> dict[str, Tally]:
+    tallies: dict[str, Tally] = {cell.name: Counter() for cell in CELLS}
+    for cell, what, count in pd.read_csv(COUNTS).to_numpy() if COUNTS.exists() else ():
+        if cell in tallies:
+            tallies[cell][what] = count
+    return tallies
+
+
+def keep(tallies: dict[str, Tally]) -> None:
+    rows = [(cell, *each) for cell, own in tallies.items() for each in sorted(own.items())]
+    pd.DataFrame(rows, columns=["cell", "what", "count"]).to_csv(
+        draft := COUNTS.with_suffix(".part"), index=False
+    )
+    draft.replace(COUNTS)
+
+
+def print_for_the_manual(tallies: dict[str, Tally]) -> None:
+    def table(heads: list[str], rows: list[list[Any]]) -> None:
+        print()
+        for row in [heads, ["---"] * len(heads), *rows]:
+            print(f"| {' | '.join(map(str, row))} |")
+
+    def errors(own: Tally, name: str) -> str:
+        unjudged = own[f"{name}: unjudged"]
+        return f"{own[f'{name}: not met']}" + f" ({unjudged})" * (unjudged > 0)
+
+    for heads in OF_THE_MODEL, OF_OTHER_ANALYSES:
+        sound = {
+            c.name: tallies[c.name] for c in CELLS if not c.defect and (c.whole or heads is OF_THE_MODEL)
+        }
+        rows = [[cell, own["studies"], *(errors(own, name) for name in heads)] for cell, own in sound.items()]
+        table(["Patients x items", "Studies", *heads.values()], rows)
+    planted = {(cell.defect, cell.items): tallies[cell.name] for cell in CELLS if cell.defect}
+    named = {key: f"{own['named']} of {own['studies']}" for key, own in planted.items()}
+    lengths = sorted({items for _, items in named})
+    rows = [
+        [defect[0].upper() + defect[1:], *(named[defect, items] for items in lengths)] for defect in DEFECTS
+    ]
+    table(["Defect", *(f"{items} items" for items in lengths)], rows)
+    costs = [
+        [cell, f"{own['milliseconds'] / own['studies'] / 1000:.2f}"] for cell, own in tallies.items() if own
+    ]
+    table(["Cell", "CPU seconds a study"], costs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after this much CPU time")
+    parser.add_argument("--cell", default="", help="only the cells with this text in their name")
+    parser.add_argument("--studies", type=int, help="in every cell; by default 500, and fewer in costly ones")
+    parser.add_argument("--fresh", action="store_true", help="forget these cells' counts, as after a change")
+    options = parser.parse_args()
+    if not (cells := [cell for cell in CELLS if options.cell in cell.name]):
+        parser.error(f"No such cell. They are: {'; '.join(cell.name for cell in CELLS)}")
+    tallies, stopped = load(), threading.Event()
+    for cell in cells * options.fresh:
+        tallies[cell.name].clear()
+    for each in signal.SIGTERM, signal.SIGINT:
+        signal.signal(each, lambda *_: stopped.set())
+
+    def done(cell: Cell) -> float:
+        return tallies[cell.name]["studies"] / (options.studies or cell.studies)
+
+    end, saved = time.process_time() + 60 * options.minutes, time.monotonic()
+    try:
+        while done(cell := min(cells, key=done)) < 1 and time.process_time() < end and not stopped.is_set():
+            tallies[cell.name] += study(cell, tallies[cell.name]["studies"])
+            if time.monotonic() > saved + 20:
+                keep(tallies)
+                saved = time.monotonic()
+    finally:
+        keep(tallies)
+    print_for_the_manual(tallies)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -19,8 +19,8 @@ DEFECTS = {
 }
 
 
-def answers(seed, patients, items, categories=5, defect="", blanks="", floor=False):
-    """Graded items, new for each seed; and two groups, which with DIF also lie half an SD apart.
+def answers(seed, patients, items, categories=5, defect="", blanks="", floor=False, apart=0.0):
+    """Graded items, new for each seed; and two groups, `apart` SDs apart, or with DIF half an SD.
 
     With a `floor`, most patients give an item's lowest answer, and its highest are rare.
     """
@@ -36,8 +36,8 @@ def answers(seed, patients, items, categories=5, defect="", blanks="", floor=Fal
         theta[:, 1::2] = 0.5 * theta[:, :1] + np.sqrt(0.75) * rng.normal(size=(patients, 1))
     if defect == "no slope":
         theta[:, 0] = 0
+    theta += (0.5 if defect == "DIF" else apart) * (group[:, None] - 0.5)
     if defect == "DIF":
-        theta += 0.5 * (group[:, None] - 0.5)
         theta[:, 0] += group - 0.5
     latent = theta + logit(ndtr(errors)) / slopes
     codes = (latent[:, :, None] > thresholds).sum(axis=2).astype(float)
@@ -66,3 +66,10 @@ def judged(frame, categories=5, domains=None, **plan):
     instrument = pv.Instrument(items=items, categories=f"0-{categories - 1}", domains=domains or {})
     found = calibrate(CalibrationPlan(**plan), instrument, {"Baseline": frame}, "All patients", 0)
     return {row.property: row for row in found.criteria}
+
+
+def validated(frame, categories=5, **irt):
+    """The same from the whole of `validate`, with the criteria of its other default analyses."""
+    instrument = {"items": [name for name in frame if name != "group"], "categories": f"0-{categories - 1}"}
+    criteria = pv.validate({"instrument": instrument, "irt": irt or True}, frame).criteria
+    return {row.property: row for row in criteria.itertuples()}

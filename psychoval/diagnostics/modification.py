@@ -21,9 +21,10 @@ from psychoval.results import Floats, Ints
 
 ABSORBED = 1e-4  # with a smaller share of its information left, the parameters fit a pair whatever it is
 LATENT_OVER_BINARY = 1.5  # about how much more two latent responses correlate than their binary answers
+NEGLIGIBLE = 0.1  # a division must be shown to lower the correlation by more; rare answers can fake less
 # Shares of the level. A negative residual is mostly the mirror of a positive one. What is left over allows
-# for testing the pairs in a second model.
-FOR_POSITIVE, FOR_NEGATIVE = 0.7, 0.1
+# for testing the pairs in a second model, and for the tail's error in small studies.
+FOR_POSITIVE, FOR_NEGATIVE = 0.6, 0.05
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ class Modifications:
     def split(self, members: Ints) -> Split | None:
         """The division of one factor's items that the residuals favour most, with two or more on each side.
 
-        Its p-value is adjusted for every possible division. None if no division can be tested.
+        Its p-value is against a correlation of 0.9, and adjusted for every possible division. None if no
+        division can be tested.
         """
         gaps, (first, second) = self.gaps, self.gaps.moments.pairs
         tested = np.zeros(gaps.seen.shape)
@@ -135,7 +137,8 @@ class Modifications:
             (tuple(names[own > 0].tolist()) for own in blocks), key=lambda s: (len(s), s)
         )
         divisions = 2.0 ** (len(members) - 1) - len(members) - 1
-        return Split(smaller, larger, float(correlation), float(bonferroni(ndtr(-z.max()), divisions)))
+        p_value = ndtr(NEGLIGIBLE * np.sqrt(variances[usable][z.argmax()]) - z.max())
+        return Split(smaller, larger, float(correlation), float(bonferroni(p_value, divisions)))
 
 
 def _given_theta(moments: Moments) -> list[Floats]:

@@ -19,9 +19,10 @@ from psychoval.workflows.validate.analyses.item_models.dif import bias
 from psychoval.workflows.validate.analyses.item_models.plan import IrtCriteria
 from psychoval.workflows.validate.analyses.item_models.run import Analyses
 from psychoval.workflows.validate.analyses.item_models.scoring import total_score
-from psychoval.workflows.validate.verdicts import Criterion, distrusted, not_evaluable, verdict
+from psychoval.workflows.validate.verdicts import NOT_MET, Criterion, distrusted, not_evaluable, verdict
 
 SATURATED = "Three items leave dimensions, overall fit and local independence untested."
+BY_CHANCE = "But the domains were found in these data, and the evidence against one factor is weak."
 
 
 def structural_criteria(
@@ -46,13 +47,23 @@ def structural_criteria(
     basis = found.models[found.scoring.basis]
     if explored and has_total and not basis.saturated:
         divided = bool(found.defects.divided) and not limits.rmsea
-        on_the_model.append(total_score(found.scoring, basis, limits, divided))
+        total = total_score(found.scoring, basis, limits, divided)
+        if total.status == NOT_MET and not divided and _domains_by_chance(found, limits):
+            total = replace(total, **not_evaluable(f"{total.reason} {BY_CHANCE}"))
+        on_the_model.append(total)
     return [
         *dimensionality,
         *_model_fit("IRT model fit", found.chosen, limits, published),
         # The rows above say in full what is not identified.
         *distrusted(on_the_model, fit.problems if fit.identified else [f"{NOT_IDENTIFIED}."]),
     ]
+
+
+def _domains_by_chance(found: Analyses, limits: IrtCriteria) -> bool:
+    """Chance rejects a true factor in one study of twenty, and the search then finds domains."""
+    overall = found.models["unidimensional"].overall if "unidimensional" in found.models else None
+    explored = found.domain_source == "efa" and not found.scoring.indices.domains.empty and not limits.rmsea
+    return bool(explored and overall and overall.p_value >= limits.false_discovery_rate / 5)
 
 
 def fit_rule(limits: IrtCriteria, published: bool = False) -> str:

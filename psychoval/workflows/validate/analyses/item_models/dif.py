@@ -19,7 +19,7 @@ from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPl
 from psychoval.workflows.validate.analysis import ITEM
 from psychoval.workflows.validate.verdicts import Criterion, distrusted, not_evaluable, verdict
 
-SMALL_GROUP = 200
+SMALL_GROUP, WEAK_PRIOR = 200, 3
 METHODS = {
     "anchored": (
         "Anchored Wald tests, with the joint covariance. Anchors are those that the plan gives, or else are "
@@ -43,10 +43,17 @@ COLUMNS = [
 ]
 
 
+def _freed(structure: str, plan: CalibrationPlan) -> bool:
+    """Slopes that are wrongly held equal pass for DIF wherever the groups differ in severity."""
+    return structure == "rasch" and plan.structure is None
+
+
 def dif_tests(
     plan: CalibrationPlan, instrument: Instrument, sample: pd.DataFrame, settings: dict[str, Any]
 ) -> dict[str, Dif | str]:
     limits = {"alpha": plan.criteria.false_discovery_rate, "severe": plan.criteria.wabc / 4}
+    if _freed(settings["structure"], plan):
+        settings = settings | {"structure": "unidimensional"}
     results = {}
     for test in plan.dif:
         label = test.column + (
@@ -54,8 +61,22 @@ def dif_tests(
         )
         announce(f"Testing DIF by {label}")
         options: dict[str, Any] = settings | limits | test.model_dump(exclude={"column"})
-        results[label] = or_reason(partial(detect_dif, sample, sample[test.column], instrument, **options))
+        results[label] = _restrained(partial(detect_dif, sample, sample[test.column], instrument, **options))
     return results
+
+
+def _restrained(detect: partial[Dif]) -> Dif | str:
+    """A steep item with a rare answer often has no finite slope in one group, though it has in all."""
+    found = or_reason(detect)
+    if isinstance(found, str) or found.converged or detect.keywords["prior"]:
+        return found
+    again = or_reason(partial(detect, prior=WEAK_PRIOR))
+    if isinstance(again, str) or not again.converged:
+        return found
+    note = (
+        f"The groups' slopes did not settle without a prior, so these tests use a weak one (SD {WEAK_PRIOR})."
+    )
+    return replace(again, notes=(note, *again.notes))
 
 
 def bias(label: str, dif: Dif | str, modelled: Sequence[str]) -> list[Criterion]:
@@ -83,6 +104,7 @@ def dif_section(
     tests: Mapping[str, Dif | str], structure: str, model: str, plan: CalibrationPlan, where: str
 ) -> Section:
     held = " Specific slopes and factors are the same in all groups." * (structure == "bifactor")
+    held += " Each item has a slope of its own for this." * _freed(structure, plan)
     opening = Paragraph(
         f"Items are tested within the chosen model ({model}).{held} An item is biased "
         "when its DIF "
