@@ -24,6 +24,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # spares a search for what a title might overlap
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -66,6 +67,8 @@ def panels(
     for position in range(count, len(axes)):
         axes[position].remove()
         axes[position - columns].tick_params(labelbottom=True)
+    for panel in axes[:count]:
+        panel.locator_params(nbins=6 if columns == 1 else 5)  # most of the time to draw goes on ticks
     return figure, axes[:count]
 
 
