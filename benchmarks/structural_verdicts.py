@@ -28,11 +28,13 @@ OF_THE_MODEL = {
     "DIF by group": "DIF",
     "A total score is supported": "Total score",
 }
+OVER_TIME = "Invariance over time"
 OF_OTHER_ANALYSES = {
     "Monotonicity": "Monotonicity",
     "Factor structure (CFA)": "CFA",
     "Logistic DIF by group": "Logistic DIF",
     "Item-total correlation": "Item-total",
+    OVER_TIME: "Over time",
 }
 BLANKS = {
     "random": "blanks at random",
@@ -40,6 +42,7 @@ BLANKS = {
     "mild": "mild patients skip",
     "severe": "half is for the severe only",
     "stops": "severe patients stop",
+    "latent": "blanks by theta itself",
 }
 Tally = Counter[str]
 
@@ -51,13 +54,14 @@ class Cell(NamedTuple):
     defect: str = ""
     blanks: str = ""
     floor: bool = False
+    twice: bool = False
     whole: bool = False  # all of `validate`, and not its item response models alone
     studies: int = 500
 
     @property
     def name(self) -> str:
         kind = {2: "binary", 5: ""}.get(self.categories, f"{self.categories} categories")
-        words = [kind, "floor" * self.floor, BLANKS.get(self.blanks), self.defect]
+        words = [kind, "floor" * self.floor, "two visits" * self.twice, BLANKS.get(self.blanks), self.defect]
         return ", ".join([f"{self.patients:,} x {self.items}", *filter(None, words)])
 
 
@@ -70,7 +74,7 @@ CELLS = [
     Cell(300, 8, 7, floor=True, whole=True),
     Cell(300, 18, 2),
     *(Cell(600, 8, blanks=blanks) for blanks in ("gate", "mild", "stops")),
-    *(Cell(600, 8, blanks=blanks, studies=100) for blanks in ("random", "severe")),
+    *(Cell(600, 8, blanks=blanks, studies=100) for blanks in ("random", "severe", "latent")),
     Cell(45_000, 5),
     Cell(45_000, 40, studies=10),
     *(Cell(600, 5, defect=defect) for defect in DEFECTS),
@@ -83,7 +87,7 @@ def study(cell: Cell, number: int) -> Tally:
     """DIF, the dearest part, is left out where another defect is planted."""
     start, seed = time.process_time(), [zlib.crc32(cell.name.encode()), number]
     design = cell.patients, cell.items, cell.categories, cell.defect, cell.blanks, cell.floor
-    frame = answers(seed, *design, apart=0 if cell.defect else 0.5)
+    frame = answers(seed, *design, apart=0 if cell.defect else 0.5, twice=cell.twice)
     dif = "group" if cell.defect in ("", "DIF") else ()
     criteria = (validated if cell.whole else judged)(frame, cell.categories, dif=dif)
     found = Counter(studies=1, milliseconds=round(1000 * (time.process_time() - start)))
@@ -95,7 +99,7 @@ def study(cell: Cell, number: int) -> Tally:
         return found
     for name in OF_THE_MODEL | (OF_OTHER_ANALYSES if cell.whole else {}):
         status = criteria[name].status if name in criteria else ""
-        if status != "met":
+        if status != "met" and (cell.twice or name != OVER_TIME):
             found[f"{name}: {'not met' if status == 'not met' else 'unjudged'}"] += 1
     return found
 
@@ -122,15 +126,16 @@ def print_for_the_manual(tallies: dict[str, Tally]) -> None:
         for row in [heads, ["---"] * len(heads), *rows]:
             print(f"| {' | '.join(map(str, row))} |")
 
-    def errors(own: Tally, name: str) -> str:
+    def errors(cell: Cell, name: str) -> str:
+        own = tallies[cell.name]
+        if name == OVER_TIME and not cell.twice:
+            return ""
         unjudged = own[f"{name}: unjudged"]
         return f"{own[f'{name}: not met']}" + f" ({unjudged})" * (unjudged > 0)
 
     for heads in OF_THE_MODEL, OF_OTHER_ANALYSES:
-        sound = {
-            c.name: tallies[c.name] for c in CELLS if not c.defect and (c.whole or heads is OF_THE_MODEL)
-        }
-        rows = [[cell, own["studies"], *(errors(own, name) for name in heads)] for cell, own in sound.items()]
+        sound = [cell for cell in CELLS if not cell.defect and (cell.whole or heads is OF_THE_MODEL)]
+        rows = [[c.name, tallies[c.name]["studies"], *(errors(c, name) for name in heads)] for c in sound]
         table(["Patients x items", "Studies", *heads.values()], rows)
     planted = {(cell.defect, cell.items): tallies[cell.name] for cell in CELLS if cell.defect}
     named = {key: f"{own['named']} of {own['studies']}" for key, own in planted.items()}

@@ -19,17 +19,21 @@ DEFECTS = {
 }
 
 
-def answers(seed, patients, items, categories=5, defect="", blanks="", floor=False, apart=0.0):
+def answers(seed, patients, items, categories=5, defect="", blanks="", floor=False, apart=0.0, twice=False):
     """Graded items, new for each seed; and two groups, `apart` SDs apart, or with DIF half an SD.
 
-    With a `floor`, most patients give an item's lowest answer, and its highest are rare.
+    With a `floor`, most patients give an item's lowest answer, and its highest are rare. `twice` adds a
+    second visit, at which patients are half an SD higher.
     """
     rng = np.random.default_rng(seed)
     slopes, thresholds = item_parameters(items, categories, rng)
     thresholds += 1.5 * floor
     group = np.arange(patients) % 2
     theta = np.tile(rng.normal(size=(patients, 1)), items)
-    errors = rng.normal(size=(patients, items))
+    if twice:
+        theta = np.vstack([theta, 0.5 + 0.8 * theta + 0.6 * rng.normal(size=(patients, 1))])
+        group = np.tile(group, 2)
+    errors = rng.normal(size=theta.shape)
     if defect == "dependent pair":
         errors[:, 1] = 0.4 * errors[:, 0] + np.sqrt(1 - 0.4**2) * errors[:, 1]
     if defect == "second dimension":
@@ -57,7 +61,8 @@ def answers(seed, patients, items, categories=5, defect="", blanks="", floor=Fal
         codes[:, 1:][stops.cumsum(axis=1) > 0] = np.nan
     if blanks == "latent":  # by theta itself, and so not at random
         codes[rng.random(codes.shape) < ndtr(theta - 1.5)] = np.nan
-    return pd.DataFrame(codes, columns=[f"q{k + 1}" for k in range(items)]).assign(group=group)
+    frame = pd.DataFrame(codes, columns=[f"q{k + 1}" for k in range(items)]).assign(group=group)
+    return frame.assign(id=frame.index % patients, visit=frame.index // patients) if twice else frame
 
 
 def judged(frame, categories=5, domains=None, **plan):
@@ -70,6 +75,7 @@ def judged(frame, categories=5, domains=None, **plan):
 
 def validated(frame, categories=5, **irt):
     """The same from the whole of `validate`, with the criteria of its other default analyses."""
-    instrument = {"items": [name for name in frame if name != "group"], "categories": f"0-{categories - 1}"}
-    criteria = pv.validate({"instrument": instrument, "irt": irt or True}, frame).criteria
+    instrument = {"items": list(frame.filter(like="q")), "categories": f"0-{categories - 1}"}
+    data = {"subject": "id", "visit": "visit"} if "visit" in frame else {}
+    criteria = pv.validate({"data": data, "instrument": instrument, "irt": irt or True}, frame).criteria
     return {row.property: row for row in criteria.itertuples()}

@@ -21,7 +21,7 @@ from psychoval.irt.likelihood.patterns import runs
 from psychoval.results import Bools, Floats, Ints
 
 FEWEST_BLANKS, ALPHA = 5, 0.05
-STEPS_A_FACTOR, MOST_STEPS = 100, 400
+STEPS_A_FACTOR, MOST_STEPS = 25, 250
 _selective: WeakKeyDictionary[Responses, Bools] = WeakKeyDictionary()
 _filled: WeakKeyDictionary[Fit, tuple[Responses, tuple[str, ...]]] = WeakKeyDictionary()
 
@@ -98,7 +98,9 @@ def _drawn(fit: Fit, categories: Ints) -> Ints:
     """New answers to every item, at a draw from each row's posterior."""
     # One seed for all studies would push each of them the same way.
     rng, (slopes, intercepts) = np.random.default_rng((categories + 1).sum(axis=0)), standard_items(fit)
-    theta = (_from_a_grid if slopes.shape[1] <= 2 else _by_metropolis)(fit, categories, rng)
+    theta = _from_a_grid(fit, categories, rng)
+    if len(theta) > 2:  # the nodes are then too sparse
+        theta = _by_metropolis(fit, categories, theta, rng)
     curves = stacked_probabilities(fit.responses.modelled, slopes @ theta, intercepts)
     below = curves.cumsum(axis=1) < rng.random((len(slopes), 1, len(categories)))
     return np.minimum(below.sum(axis=1).T, fit.responses.boundaries.counts)
@@ -118,7 +120,7 @@ def _from_a_grid(fit: Fit, categories: Ints, rng: np.random.Generator) -> Floats
     return points[nodes].T
 
 
-def _by_metropolis(fit: Fit, categories: Ints, rng: np.random.Generator) -> Floats:
+def _by_metropolis(fit: Fit, categories: Ints, theta: Floats, rng: np.random.Generator) -> Floats:
     slopes, intercepts = standard_items(fit)
     rows, factors = len(categories), slopes.shape[1]
 
@@ -127,7 +129,6 @@ def _by_metropolis(fit: Fit, categories: Ints, rng: np.random.Generator) -> Floa
         chances = np.take_along_axis(curves, categories.T[:, None].clip(0), axis=1)[:, 0]
         return np.log(chances.clip(1e-300)).sum(axis=0, where=categories.T >= 0) - (theta**2).sum(axis=0) / 2
 
-    theta = np.zeros((factors, rows))
     height = log_posterior(theta)
     for _ in range(min(STEPS_A_FACTOR * factors, MOST_STEPS)):
         proposal = theta + rng.choice([0.3, 0.7, 1.5], rows) / factors**0.5 * rng.normal(size=theta.shape)

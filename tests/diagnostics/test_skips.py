@@ -1,4 +1,4 @@
-"""Items that are skipped after a certain answer give no false finding."""
+"""Blanks that depend on other answers give no false finding."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,11 @@ import pytest
 
 import psychoval as pv
 from psychoval.data.gates import skipped_by_gates
+from psychoval.diagnostics.modification import Modifications
+from psychoval.diagnostics.skips import selectively_answered
+from psychoval.irt.fitting.responses import prepare
+from tests import simulated
+from tests.structural_studies import answers
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +45,43 @@ def test_alpha_is_that_of_the_study_without_skips(study):
 def test_a_yes_or_no_gate(shared):
     found = pv.internal_consistency(pd.read_csv(shared / "faults" / "gate_item.csv"))
     assert found.alpha == pytest.approx(0.73, abs=0.005) and found.items["item_total"].min() > 0.3
+
+
+def fitted(seed, patients, items=8, **design):
+    return pv.fit_irt(answers(seed, patients, items, **design).drop(columns="group"))
+
+
+@pytest.mark.parametrize("blanks", ["mild", "severe", "stops"])
+def test_blanks_that_depend_on_severity_leave_the_tests_valid(blanks):
+    fits = [fitted(seed, 3000, blanks=blanks) for seed in range(8)]
+    assert np.mean([pv.global_fit(fit).statistic for fit in fits]) == pytest.approx(20, abs=7)
+    z = np.array([Modifications.of(fit).pairs(0.2, 0.05)["z"] for fit in fits])
+    assert z.std() == pytest.approx(1, abs=0.15) and np.abs(z.mean(axis=0)).max() < 1.3
+    assert (pd.concat([pv.item_fit(fit).table for fit in fits])["p_value"] < 0.05).mean() < 0.15
+
+
+def test_blanks_by_chance_or_by_booklet_are_not_drawn():
+    frame = answers(0, 2000, 8, blanks="random").drop(columns="group")
+    frame.iloc[::2, :2] = frame.iloc[1::2, -2:] = np.nan
+    assert not selectively_answered(prepare(frame)).any()
+
+
+def test_drawn_answers_do_not_shrink_a_defect():
+    second, whole = (fitted(0, 8000, 12, defect="second dimension", blanks=kind) for kind in ("stops", ""))
+    assert Modifications.of(second).split(np.arange(12)).correlation == pytest.approx(0.5, abs=0.1)
+    for index in "rmsea", "srmsr":
+        assert getattr(pv.global_fit(second), index) == pytest.approx(
+            getattr(pv.global_fit(whole), index), rel=0.2
+        )
+
+
+def test_the_draws_do_not_depend_on_the_order_of_the_rows(study):
+    forward, backward = (pv.global_fit(pv.fit_irt(study[1][::step])).statistic for step in (1, -1))
+    assert forward == pytest.approx(backward)
+
+
+def test_blanks_are_drawn_from_several_factors_too():
+    frame = simulated.study(3000, 16, 4, factors=4).astype(float)
+    frame.loc[frame.iloc[:, :8].sum(axis=1) < 12, "q9":] = np.nan
+    fit = pv.fit_irt(frame, structure="correlated", domains=simulated.domains_of(frame, 4))
+    assert pv.global_fit(fit).p_value > 0.01 and pv.item_fit(fit).table["p_adjusted"].min() > 0.01

@@ -109,3 +109,16 @@ def test_items_of_many_scores_are_drawn_with_a_few_lines(shared):
     figure = pv.fit_irt(frame, pv.Instrument(items=list(frame), categories="0-100")).plot()
     assert len(figure.legends[0].texts) == len(figure.axes[0].lines) == 5
     assert np.ptp(figure.axes[0].lines[2].get_ydata()) > 0.9
+
+
+def test_slopes_that_only_look_equal_do_not_pass_for_dif():
+    frame = answers(17, 300, 18, 2, apart=1)
+    assert judged(frame, 2)["IRT model fit"].result.startswith("Rasch-like")
+    assert judged(frame, 2, dif="group", structure="rasch")["DIF by group"].status == "not met"
+    assert judged(frame, 2, dif="group")["DIF by group"].status == "met"
+
+
+def test_a_slope_that_runs_away_in_one_group_leaves_dif_judged():
+    frame = answers(1, 300, 8, 2, floor=True, apart=0.5)
+    assert "ran away" in pv.detect_dif(frame, "group").problems[0]
+    assert judged(frame, 2, dif="group")["DIF by group"].status == "met"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from psychoval.diagnostics.modification import NEGLIGIBLE
 from psychoval.errors import listing
 from psychoval.irt.fitting.fit import Fit
 from psychoval.irt.fitting.problems import NOT_IDENTIFIED
@@ -112,7 +113,7 @@ def _dimensionality(defects: Defects, limits: IrtCriteria) -> list[Criterion]:
     result = (
         f"The clearest division correlates {min(significant):.2f}"
         if significant
-        else "No significant division"
+        else f"No division correlates significantly below {1 - NEGLIGIBLE:g}"
     )
     reasons = [
         f"{listing(tested[domain].smaller, 20)} form a second dimension{f' of {domain}' * bool(domain)}."
