@@ -21,6 +21,7 @@ TAIL = 20  # the outermost values, which show how fast the rest thin out
 CHANCE = 0.003  # that real values lie so far out, and happen to look like a code
 TAIL_EXPECTED = 8  # values, where none is seen
 LIKERT_LEVELS = 7
+MOST_FRACTIONS = 0.1  # of the values of a scale of whole numbers
 
 Kind = Literal["measure", "rating", "time"]
 
@@ -69,6 +70,9 @@ def suspect_codes(
     numbers = np.asarray(values, dtype=float)
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     tally = _Tally.of(numbers)
+    if (stray := _stray_fractions(tally)).size:
+        numbers = np.where(np.isin(numbers, stray), np.nan, numbers)
+        tally = _Tally.of(numbers)
     splits = _splits(tally, real)
     if splits and subjects is not None:
         patients = patients_by_value(numbers, subjects).sort_index()
@@ -93,6 +97,14 @@ def refuse_codes(name: str, codes: Collection[float], if_missing: str, if_real: 
             f"'{name}' has the value {listing(map(label, codes))}, which looks like a code for 'no answer' "
             f"and stands apart from the rest. If it is one, {if_missing}. If it is real, {if_real}."
         )
+
+
+def _stray_fractions(tally: _Tally) -> Floats:
+    """The few imputed or prorated values among whole numbers, beside which each step looks like a gap."""
+    fractions = tally.values % 1 != 0
+    if tally.counts[fractions].sum() > MOST_FRACTIONS * tally.counts.sum():
+        return np.empty(0)
+    return np.array([value for value in tally.values[fractions].tolist() if _coincidence(value) == 1])
 
 
 def _splits(tally: _Tally, real: Collection[float]) -> list[tuple[int, int]]:

@@ -10,6 +10,12 @@ from psychoval.data.levels import column_key, label
 SUBJECT = (
     r"p?id|n[or]|(u?subj|subject|pat|patient|participant|person|respondent|record)[ .]?(id|n[or]|number)?"
 )
+PLACE = r"(study|trial|site|cent(er|re)|cohort|clinic|hospital)[ .]?(id|n[or])?"
+
+
+def names_places(column: object) -> bool:
+    """Whether a column's name is that of studies or sites, which may each number their own patients."""
+    return bool(re.fullmatch(PLACE, column_key(column)))
 
 
 def names_subjects(column: object, declared: Iterable[object] = ()) -> bool:
@@ -25,7 +31,7 @@ def coded_subjects(values: pd.Series) -> pd.Series:
 
 
 def _loosely(subjects: pd.Series) -> pd.Series:
-    return subjects.str.lower().str.removesuffix(".0").str.lstrip("0")
+    return subjects.str.lower().str.removesuffix(".0").str.replace(r"(^|/)0+", r"\1", regex=True)
 
 
 def other_spellings(keys: pd.DataFrame) -> dict[str, str]:

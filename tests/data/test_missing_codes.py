@@ -70,3 +70,9 @@ def test_a_planned_day_before_the_start_is_no_code():
     days = np.repeat([-7, 0, 7, 14, 28, 56], 30)
     assert suspect_codes(days, kind="time") == []
     assert suspect_codes(np.append(days, [999] * 5), kind="time") == [999]
+
+
+def test_a_few_imputed_values_open_no_gap_and_hide_no_code():
+    ratings = np.append(np.repeat(np.arange(1, 10), 110), [3.6, 4.83, 4.88, 6.18, 7.05, 7.43])
+    assert suspect_codes(ratings) == suspect_codes(ratings, kind="rating") == []
+    assert suspect_codes(np.append(ratings, [99.9] * 5 + [-9] * 5)) == [-9, 99.9]

@@ -231,3 +231,32 @@ def test_two_hundred_items_load_without_warnings(keys):
 def test_a_filter_on_a_joined_file_names_no_subject():
     files = {"main": WIDE, "adsl": pd.DataFrame({"id": ["01", "02", "03"], "SUBJID": [71, 72, 73]})}
     assert "73" not in str(account(load(files, join={"adsl": {}}, exclude={"SUBJID": 73})))
+
+
+SITES = pd.concat([WIDE.assign(site="A"), WIDE.assign(site="B", q1=0)], ignore_index=True)
+
+
+def test_sites_that_number_their_own_patients():
+    with pytest.raises(DataError, match="add 'subject_within: site'"):
+        load(SITES)
+    data = load(SITES, subject_within="site")
+    assert totals(data) == TOTALS + WIDE["q2"].tolist()
+    assert list(data.frame["subject"].unique()) == ["A/01", "A/02", "A/03", "B/01", "B/02", "B/03"]
+    assert totals(load(SITES, subject_within="site", exclude={"id": ["B/01", "B/02"]})) == [*TOTALS, 2]
+    with pytest.raises(DataError, match="has no 'site'"):
+        load(SITES.assign(site=SITES["site"].mask(SITES.index == 3)), subject_within="site")
+
+
+def test_a_joined_file_is_matched_within_site(tmp_path):
+    ages = pd.DataFrame({"site": list("BBBAAA"), "id": [1, 2, 3] * 2, "age": [41, 42, 43, 31, 32, 33]})
+    ages.to_csv(tmp_path / "ages.csv", index=False)
+    data = load(SITES, ["age"], subject_within="site", join={"ages": {"file": tmp_path / "ages.csv"}})
+    assert data.frame.groupby("subject")["age"].first().tolist() == [31, 32, 33, 41, 42, 43]
+
+
+@pytest.mark.parametrize("within", [[], ["site"]])
+def test_rows_without_a_subject_can_be_left_out_as_the_message_says(within):
+    table = WIDE.assign(site="A", id=WIDE["id"].mask(WIDE.index == 4))
+    with pytest.raises(DataError, match='exclude: {id: ""}'):
+        load(table, subject_within=within)
+    assert totals(load(table, subject_within=within, exclude={"id": ""})) == TOTALS[:4]

@@ -86,7 +86,20 @@ def test_one_row_an_item_without_a_standard_layout(trial, tmp_path):
 def test_sites_that_reuse_numbers_are_not_told_to_drop_repeats(trial, tmp_path):
     pd.concat([trial.assign(site=1), trial.assign(site=2)]).to_csv(tmp_path / "a.csv", index=False)
     text = draft_plan(tmp_path / "a.csv")
-    assert "each site seems to number its own patients" in text and "keep: first" not in text
+    assert yaml.safe_load(text)["data"]["subject_within"] == "site" and "keep: first" not in text
+
+
+def test_one_score_in_a_column_for_each_visit(tmp_path):
+    totals = np.random.default_rng(3).integers(60, size=(80, 3))
+    data = drafted(pd.DataFrame(totals, columns=["bdi.pre", "bdi.2m", "bdi.12m"]), tmp_path)["data"]
+    assert data["visits"] == ["pre", "2m", "12m"] and data["patterns"]["2m"] == ["{}.2m"]
+
+
+def test_imputed_values_do_not_make_the_top_of_a_scale_a_missing_code(tmp_path):
+    answers = pd.DataFrame(np.random.default_rng(4).integers(1, 10, size=(900, 4)).astype(float))
+    answers.iloc[:3] = [[7.05], [7.43], [4.9]] * np.ones(4)
+    instrument = drafted(answers.add_prefix("q"), tmp_path)["instrument"]
+    assert instrument["categories"] == "1-9" and "missing" not in instrument
 
 
 def followed(file, tmp_path, extra="", **options):

@@ -6,6 +6,7 @@ import pandas as pd
 
 from psychoval.data.levels import fold, label
 from psychoval.data.study.rows import Rows
+from psychoval.data.subjects import names_places
 from psychoval.errors import DataError
 
 RATER, READING = " rater", " reading"  # keys; no column of a file starts with a space
@@ -21,7 +22,12 @@ def settle_repeats(rows: Rows, visits: Sequence[str], answered: pd.Series | None
     if rule is None:
         remedy = "Correct the file, or choose with 'data: repeats', such as {keep: first, by: DATE}"
         if not rows.has_visits:
-            remedy = "If these are visits, name their column under 'visit'. Otherwise correct the file"
+            remedy = (
+                "If these are visits, name their column under 'visit'. "
+                "If each row is another patient, leave out 'subject'. Otherwise correct the file"
+            )
+        if not rows.plan.subject_within and (places := [name for name in rows.table if names_places(name)]):
+            remedy += f". If each {places[0]} numbers its own patients, add 'subject_within: {places[0]}'"
         if RATER in keys and READING not in keys:
             remedy += ". If a rater read a patient again, number the readings in 'data: raters: reading'"
         elif RATER not in keys and any("rater" in fold(name) for name in rows.table):

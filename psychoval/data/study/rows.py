@@ -34,7 +34,10 @@ class Rows:
         """`codes` are the columns that select or group, by the plan's names."""
         self.plan = plan
         subject = plan.column_of("subject") or main.column_of("subject")
-        as_text = Codes(always=[subject] if subject else [], if_distinct=list(map(plan.file_name_of, codes)))
+        places = (plan if plan.column_of("subject") else main).subject_within
+        as_text = Codes(
+            always=[subject] if subject else [], if_distinct=[*map(plan.file_name_of, codes), *places]
+        )
         self.source: object = given if isinstance(given, Path) else "the data"
         ignore = (plan.ignore or ANY_COMMENT) if plan.layout == "nonmem" else None
         self.table = read_rows(given, plan.sheet, as_text, encoding=plan.encoding, ignore=ignore)
@@ -47,6 +50,8 @@ class Rows:
         self.left_out = Counter({"commented out": attributes.get("commented", 0)})
         self.read = len(self.table) + self.left_out.total()
         self.subject_column = self.find(subject) if subject else None
+        for place in reversed(places):
+            self._qualify_subjects(self.find(place))
         visit = None if plan.diary else plan.column_of("visit")
         if visit is None and not (plan.diary or plan.wide_visits) and self.has(main.column_of("visit")):
             visit = main.column_of("visit")
@@ -66,6 +71,18 @@ class Rows:
             if self.has(column := plan.file_name_of(name))
             and self._singles_out(self.table[self.find(column)])
         }
+
+    def _qualify_subjects(self, place: str) -> None:
+        """Patient 7 of site B becomes B/7."""
+        column = str(self.subject_column)
+        subjects, places = self.table[column], self.table[place]
+        if (unplaced := subjects.notna() & places.isna()).any():
+            raise DataError(
+                f"{self.source}, row {unplaced.idxmax()} has no '{place}', so its subject could be any of "
+                "several. Fill it in or remove the row."
+            )
+        parts = [relabel(values, label).astype(object) for values in (places, subjects)]
+        self.table = self.table.assign(**{column: parts[0].str.cat(parts[1], sep="/")})
 
     def _singles_out(self, values: pd.Series) -> bool:
         return singles_out(values, self.table[self.subject_column] if self.subject_column else None)
@@ -140,7 +157,7 @@ class Rows:
         if values.isna().any():
             raise DataError(
                 f"{self.source}, row {values.isna().idxmax()} has no subject in '{self.subject_column}'. "
-                "Fill it in or remove the row."
+                f"Fill it in, or leave such rows out with 'exclude: {{{self.subject_column}: \"\"}}'."
             )
         self.keys["subject"] = coded_subjects(values)
 

@@ -124,6 +124,8 @@ class Source(PlanModel):
     """NONMEM: the first character of a comment record, as IGNORE of $DATA. '@' stands for any letter."""
     subject: str | None = None
     """The column that identifies a patient. Without it each row is a patient."""
+    subject_within: Many[str] = ()
+    """Where each study or site numbers its own patients: those columns. Patient 7 of site B is then B/7."""
     visit: str | None = None
     """The column of visit names or times."""
     item: str | None = None
@@ -170,6 +172,8 @@ class Source(PlanModel):
             raise ValueError(
                 "columns by visit mean one row a patient: leave out visit, item, layout and diary"
             )
+        if self.subject_within and self.column_of("subject") is None:
+            raise ValueError("'subject_within' goes with 'subject'")
         if self.ignore and self.layout != "nonmem":
             raise ValueError("'ignore' goes with 'layout: nonmem'")
         if both := [name for name in self.ranges if column_key(name) in map(column_key, self.levels)]:

@@ -11,8 +11,9 @@ import pandas as pd
 
 from psychoval.data.answers import MOST_CATEGORIES
 from psychoval.data.levels import columns_like, fold
-from psychoval.data.missing_codes import suspect_codes
+from psychoval.data.missing_codes import MOST_FRACTIONS, suspect_codes
 from psychoval.data.privacy import numbers_the_patients
+from psychoval.data.study.baseline import BASELINE
 from psychoval.data.study.layouts import LAYOUTS, layout_columns
 from psychoval.data.subjects import names_subjects
 from psychoval.data.values import one_spelling
@@ -22,7 +23,6 @@ ANCHOR = r".*(pgi|cgi|cibic|anchor|global|success|transition).*"
 ARM = r"arm|a?trt\w*|treatment|therapy|group"
 ITEM = r"(item|question)[ _.]?(id|code|name|n[or]|number)?|param(eter|cd)?|variable|name"
 VALUE = r"value|answer|resp(onse)?|score|result|rating|aval"
-PLACE = r"(study|trial|site|cent(er|re)|cohort|clinic|hospital)[ _.]?(id|n[or])?"
 REDCAP_FORM = r"(redcap_)?repeat[ _]instrument"
 REDCAP_INSTANCE = r"(redcap_)?repeat[ _]instance"
 FEWEST_NUMBERED = 8  # fewer different values may as well be an item's answers
@@ -30,7 +30,8 @@ _LIKE_A_CODE = r"[789]|(\d)\1+|9+\d"
 _SENTENCE = re.compile(r"([^\W\d_]+,? ){3}")
 _VISIT_IN_NAME = re.compile(
     r"(.*[ _.]|)"
-    r"((?:pre|post)(?:[ -]?(?:op|test))?|baseline|base|bl|fu|follow.?up|(?:week|wk|month|visit|[wmvt]) ?\d+)"
+    r"((?:pre|post)(?:[ -]?(?:op|test))?|baseline|base|bl|fu|follow.?up|(?:week|wk|month|visit|[wmvt]) ?\d+"
+    r"|\d+ ?(?:weeks?|wks?|months?|mo|[wm]))"
     r"([ _.].*|)",
     re.IGNORECASE,
 )
@@ -105,9 +106,13 @@ def guess_patterns(columns: Iterable[str]) -> dict[str, dict[str, tuple[str, str
         elif parts and parts[1]:
             families[parts[2], "", parts[1][-1] + parts[2]][parts[1][:-1]] = column
     found: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+    # One score is too few names to tell visits from items that are called m1, m2, unless there is a baseline.
+    fewest = 3
+    if all(len(names) < fewest for names in families.values()):
+        fewest = 1 if any(re.fullmatch(BASELINE, fold(visit)) for visit, *_ in families) else fewest
     for (visit, before, after), names in families.items():
         common = re.sub(r"[^ _.]*$", "", os.path.commonprefix(list(names))) if before else ""
-        for name, column in names.items() if len(names) > 2 else ():
+        for name, column in names.items() if len(names) >= fewest else ():
             found[visit].setdefault(name.removeprefix(common), (f"{before}{common}{{}}{after}", column))
     return found
 
@@ -132,7 +137,7 @@ def read_answers(values: pd.Series) -> Answers | None:
     if (
         len(codes) < 2
         or codes[-1] - codes[0] >= MOST_CATEGORIES
-        or counts[fractions].sum() > counts.sum() / 10
+        or counts[fractions].sum() > MOST_FRACTIONS * counts.sum()
     ):
         return None
     return Answers((codes[0], codes[-1]), tuple(missing), fractions=bool(fractions.any()))

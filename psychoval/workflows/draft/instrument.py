@@ -87,7 +87,7 @@ def _categories(items: Mapping[str, Answers]) -> Iterator[str]:
     elif missing:
         yield f"missing: {words(missing)}  # {doubt}"
     if fractions := [name for name, answers in items.items() if answers.fractions]:
-        yield f"non_integer: {BLANK}  # missing or round: {listing(map(word, fractions))} has such values"
+        yield f"non_integer: {BLANK}  # missing or round: such values are in {listing(map(word, fractions))}"
         yield "# If half points are real answers, remove that line and write categories as 0-4 by 0.5"
 
 

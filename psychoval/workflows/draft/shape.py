@@ -13,6 +13,7 @@ from psychoval.data.privacy import MOST_SINGLED_OUT, patients_by_value, singles_
 from psychoval.data.study import layouts
 from psychoval.data.study.baseline import baseline_or_first, find_baseline
 from psychoval.data.study.visits import order_visits, time_order, visit_numbers
+from psychoval.data.subjects import names_places
 from psychoval.data.values import one_spelling
 from psychoval.errors import PlanError, listing
 from psychoval.workflows.draft import guesses
@@ -20,7 +21,9 @@ from psychoval.workflows.draft.guesses import named_like
 from psychoval.workflows.draft.words import word, words
 
 FIRST = "{keep: first, by: DATE}"
-NAME_VISIT = "name the 'visit' column in place of this line"
+NAME_VISIT = (
+    "name the 'visit' column in place of this line; if each row is another patient, remove 'subject' too"
+)
 NAME_ITEM = "With one row an item, name the 'item' and 'value' columns instead"
 REDCAP_ARM = r"(?i)_arm_\d+[a-z]?$| \(arm \d+.*\)$"
 
@@ -221,8 +224,9 @@ def _baseline_line(order: list[str] | None, names: list[str], flagged: str | Non
 
 def _repeats(table: pd.DataFrame, keys: list[str], remedy: str) -> list[str]:
     if repeats := int(table.duplicated(keys).sum()):
-        for place in named_like(table, guesses.PLACE):
-            if table.duplicated([*keys, place]).sum() < repeats / 2:  # keeping the first would mix patients
-                remedy = f"each {place} seems to number its own patients. Make the identifiers unique"
-        return [f"repeats: {BLANK}  # {repeats:,} rows repeat another's {', '.join(keys)}: {remedy}"]
+        for place in filter(names_places, table):
+            if place not in keys and table.duplicated([*keys, place]).sum() < repeats / 2:
+                line = f"subject_within: {word(place)}  # GUESS: each seems to number its own patients"
+                return [line, *_repeats(table.dropna(subset=keys), [place, *keys], remedy)]
+        return [f"repeats: {BLANK}  # rows with another's {', '.join(keys)} ({repeats:,}): {remedy}"]
     return []
