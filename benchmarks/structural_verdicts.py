@@ -7,6 +7,7 @@ the next goes on from them. `--minutes 0` only prints the manual's tables.
 """
 
 import argparse
+import os
 import signal
 import threading
 import time
@@ -159,6 +160,8 @@ def main() -> None:
     options = parser.parse_args()
     if not (cells := [cell for cell in CELLS if options.cell in cell.name]):
         parser.error(f"No such cell. They are: {'; '.join(cell.name for cell in CELLS)}")
+    if hasattr(os, "sched_setaffinity"):  # workers cost more than they save here, and hide their time
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     tallies, stopped = load(), threading.Event()
     for cell in cells * options.fresh:
         tallies[cell.name].clear()

@@ -73,9 +73,9 @@ def judged(frame, categories=5, domains=None, **plan):
     return {row.property: row for row in found.criteria}
 
 
-def validated(frame, categories=5, **irt):
+def validated(frame, categories=5, limits=None, **irt):
     """The same from the whole of `validate`, with the criteria of its other default analyses."""
     instrument = {"items": list(frame.filter(like="q")), "categories": f"0-{categories - 1}"}
     data = {"subject": "id", "visit": "visit"} if "visit" in frame else {}
-    criteria = pv.validate({"data": data, "instrument": instrument, "irt": irt or True}, frame).criteria
-    return {row.property: row for row in criteria.itertuples()}
+    plan = {"data": data, "instrument": instrument, "irt": irt or True, "criteria": limits or {}}
+    return {row.property: row for row in pv.validate(plan, frame).criteria.itertuples()}

@@ -6,7 +6,7 @@ import pytest
 
 import psychoval as pv
 from psychoval.diagnostics.modification import Modifications
-from tests.structural_studies import DEFECTS, answers, judged
+from tests.structural_studies import DEFECTS, answers, judged, validated
 
 STRUCTURAL = ["Dimensionality", "IRT model fit", "Local independence", "Item fit"]
 
@@ -122,3 +122,17 @@ def test_a_slope_that_runs_away_in_one_group_leaves_dif_judged():
     frame = answers(1, 300, 8, 2, floor=True, apart=0.5)
     assert "ran away" in pv.detect_dif(frame, "group").problems[0]
     assert judged(frame, 2, dif="group")["DIF by group"].status == "met"
+
+
+def test_an_item_that_is_weak_only_by_chance_fails_only_a_stated_cut_off():
+    frame = answers(0, 300, 5, 2)
+    names = "Item-total correlation", "Monotonicity"
+    found, stated = validated(frame, 2), validated(frame, 2, {"item_total": 0.3, "scalability": 0.3})
+    assert [found[name].status for name in names] == ["met"] * 2
+    assert [stated[name].status for name in names] == ["not met"] * 2
+
+
+def test_an_item_with_no_slope_fails_the_checks_that_need_no_model():
+    found = validated(answers(2, 600, 10, defect="no slope"))
+    assert found["Item-total correlation"].reason == "Not met for q1."
+    assert found["Monotonicity"].reason == "Low H: q1."

@@ -81,4 +81,4 @@ ANALYSES: list[type[Analysis]] = [
     ScaleLinks,
 ]
 # Those that take long and need little of the others, longest first. They run beside the rest.
-COSTLY: list[type[Analysis]] = [Calibration, ScaleModels, Change, Invariance, LogisticDif]
+COSTLY: list[type[Analysis]] = [Calibration, ScaleModels, Change, Invariance]

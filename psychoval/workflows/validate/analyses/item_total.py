@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from psychoval.errors import listing
 from psychoval.report.document import Block, Column
@@ -26,10 +27,12 @@ from psychoval.workflows.validate.verdicts import (
     within,
 )
 
+USUAL, ALPHA = 0.3, 0.05
+
 
 class ItemTotalLimits(Criteria):
-    item_total: Share = 0.3
-    """The least corrected item-total correlation."""
+    item_total: Share | None = None
+    """The least corrected item-total correlation. By default, none may be significantly below 0.3."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,7 @@ class ItemTotal(Analysis):
                 if "items" in row
                 else [{"item": item} for item in score.scale.addends]
             )
-            rows += [_item(row | entry, least, doubts) for entry in entries]
+            rows += [_item(row | entry, least, len(entries), doubts) for entry in entries]
         return cls(table(rows, "score visit item n item_total alpha_without status reason"), scope.copies)
 
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
@@ -92,12 +95,20 @@ class ItemTotal(Analysis):
 
 
 def _bound(scope: Scope) -> str:
-    return f"r ≥ {number(ItemTotalLimits.of(scope.plan).item_total)} at baseline"
+    if (least := ItemTotalLimits.of(scope.plan).item_total) is None:
+        return f"No r significantly below {number(USUAL)} at baseline"
+    return f"r ≥ {number(least)} at baseline"
 
 
-def _item(row: Row, least: float, doubts: dict[str, str]) -> Row:
+def _item(row: Row, least: float | None, items: int, doubts: dict[str, str]) -> Row:
     if "status" in row:
         return row
     if np.isnan(row["item_total"]):
         return row | not_evaluable("the item, or the rest of the score, does not vary")
-    return row | within(row["item_total"], least, doubt=doubts.get(row["item"], ""))
+    r, doubt = row["item_total"], doubts.get(row["item"], "")
+    if least is not None or r >= USUAL:
+        return row | within(r, USUAL if least is None else least, doubt=doubt)
+    z, se = np.arctanh(max(r, -0.999)), max(row["n"] - 3, 1) ** -0.5
+    if z + ndtri(ALPHA) * se <= 0:
+        doubt = doubt or f"with so few patients, r could be 0 or {number(USUAL)}"
+    return row | verdict(z - ndtri(ALPHA / items) * se >= np.arctanh(USUAL), doubt)

@@ -10,13 +10,16 @@ from pydantic import Field, model_validator
 
 from psychoval.data.plans.base import AlsoWritten, Many
 from psychoval.diagnostics.dif import logistic
+from psychoval.diagnostics.dif.detect import detect_dif
 from psychoval.diagnostics.multiplicity import benjamini_hochberg
 from psychoval.errors import listing
 from psychoval.progress import announce
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number
+from psychoval.workflows.validate.analyses.item_models.dif import WEAK_PRIOR
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.analyses.structure.sample import (
+    ALPHA,
     SWITCHED,
     Sample,
     SamplePlan,
@@ -83,7 +86,21 @@ def regressions(sample: Sample, scale: Scale, column: str) -> logistic.LogisticD
     if not isinstance(found, str):
         found.table["p_adjusted"] = benjamini_hochberg(found.table["p_13"].to_numpy())
         found.table["biased"] = found.table["important"] & (found.table["p_adjusted"] < STRICT_ALPHA)
+        if found.table["biased"].any():
+            found.table.loc[_unconfirmed(sample, scale, column), "biased"] = False
     return found
+
+
+def _unconfirmed(sample: Sample, scale: Scale, column: str) -> list[str]:
+    """A short scale's score is too coarse to match groups that differ. The Wald tests match on theta."""
+    groups, fewest = scale.answers[column], sample.smallest_group
+    wald = sample.tried(
+        scale,
+        lambda: detect_dif(scale.answers, groups, scale.instrument, prior=WEAK_PRIOR, smallest_group=fewest),
+    )
+    if isinstance(wald, str) or wald.problems:
+        return []
+    return list(wald.table.index[wald.table["p_adjusted"] >= ALPHA])
 
 
 def _columns(plan: StudyPlan) -> Sequence[str]:
@@ -157,15 +174,20 @@ class LogisticDif(Analysis):
                 Column("mcfadden_13", "Gain in R²", 3),
                 Column("verdict", "Verdict", "result"),
             ]
-            states = [items["biased"], items["p_adjusted"] < STRICT_ALPHA, items["p_13"].isna()]
-            printed = items.assign(verdict=np.select(states, ["biased", "not important", "not tested"], ""))
+            significant = items["p_adjusted"] < STRICT_ALPHA
+            large = significant & (items["mcfadden_13"] >= least)
+            states = [items["biased"], large, significant, items["p_13"].isna()]
+            printed = items.assign(
+                verdict=np.select(states, ["biased", "not confirmed", "not important", "not tested"], "")
+            )
             shown = items["score"].isin(self.sample.featured(items["score"])) | items["biased"]
             matched = "the graded model's purified EAP score" if keys.matching == "irt" else "the sum"
             footnotes = [
                 f"Each item is regressed, with proportional odds, on {matched}; then on the group too "
                 "(uniform DIF); then on their interaction too (non-uniform). The gain in McFadden's R² is "
                 f"from the first model to the last. An item is biased if that is at least {least:g} and its "
-                f"p, adjusted by Benjamini and Hochberg's method, is below {STRICT_ALPHA:g}.",
+                f"p, adjusted by Benjamini and Hochberg's method, is below {STRICT_ALPHA:g}; unless "
+                "a Wald test in the graded model, which allows for error in the score, finds no DIF in it.",
                 *["The table's CSV file has the other scores' items too."] * (not shown.all()),
             ]
             finding = (

@@ -131,7 +131,7 @@ class _Evidence:
         if mokken := self.scope.result(Monotonicity):
             rows = self._own(mokken.items)
             self.table["h"] = rows["h"]
-            self._flag("low H", rows["h"] <= ScalingLimits.of(self.scope.plan).scalability)
+            self._flag("low H", rows["h"] <= ScalingLimits.of(self.scope.plan).least_h)
             self._flag("not monotone", rows["flagged"])
         if (scaling := self.scope.result(MultitraitScaling)) and not scaling.reason:
             rows = scaling.items[scaling.items["domain"] == self.scale.name].set_index("item")

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 from pydantic import model_validator
+from scipy.special import ndtri
 
 from psychoval.errors import listing
 from psychoval.evidence.multitrait import CONVERGENT, multitrait
@@ -15,6 +16,7 @@ from psychoval.report.document import Block, Column, Paragraph
 from psychoval.report.numbers import number
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.analyses.structure.sample import (
+    ALPHA,
     Sample,
     SamplePlan,
     Scale,
@@ -30,6 +32,7 @@ from psychoval.workflows.validate.study_plan import Criteria, Share, StudyPlan
 from psychoval.workflows.validate.verdicts import Criterion, not_evaluable, span
 
 SECTION, FEWEST_ITEMS, MOST_COLUMNS = "Scaling", 3, 8
+FLAT = 0.15  # an item whose H is significantly below this hardly rises
 
 
 class ScalingKeys(StudyPlan):
@@ -47,8 +50,12 @@ class ScalingKeys(StudyPlan):
 
 
 class ScalingLimits(Criteria):
-    scalability: Share = 0.3
-    """Each item's H should be above this."""
+    scalability: Share | None = None
+    """If given, each item's H must be above this. By default one of 0.3 or less will do if the item rises."""
+
+    @property
+    def least_h(self) -> float:
+        return 0.3 if self.scalability is None else self.scalability
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +85,11 @@ class Monotonicity(Analysis):
         plan = ScalingKeys.of(scope.plan)
         if not (plan.monotonicity and (IrtKeys.of(plan).irt or "monotonicity" in plan.model_fields_set)):
             return None
-        sample, least = Sample.of(scope, plan.monotonicity), ScalingLimits.of(plan).scalability
+        sample, limits = Sample.of(scope, plan.monotonicity), ScalingLimits.of(plan)
         verdicts, scales, items, notes = [], [], [], []
         for scale in sample.scales(FEWEST_ITEMS):
             found = sample.tried(scale, partial(scalability, scale.answers, scale.instrument))
-            verdicts.append((scale.name, _monotone(scale, found, least)))
+            verdicts.append((scale.name, _monotone(scale, found, limits)))
             if not isinstance(found, str):
                 scales.append(pd.DataFrame([scale.row | {"n": found.n, "h": found.h, "se": found.se}]))
                 items.append(found.table.reset_index().assign(score=scale.name))
@@ -123,17 +130,22 @@ class Monotonicity(Analysis):
         yield from self.sample.unevaluable(self.verdicts)
 
 
-def _monotone(scale: Scale, found: Scalability | str, least: float) -> Criterion:
-    name, rule = "Monotonicity", f"Every item has H > {number(least)}, and none falls significantly"
+def _monotone(scale: Scale, found: Scalability | str, limits: ScalingLimits) -> Criterion:
+    """COSMIN asks for an H above 0.3 or an adequate curve."""
+    name, least, stated = "Monotonicity", limits.least_h, limits.scalability is not None
+    rule = f"Every item has H > {number(least)}{' or rises' * (not stated)}, and none falls significantly"
     if isinstance(found, str):
         return Criterion(name, rule, **not_evaluable(found))
     items = found.table.reindex(scale.items)
+    low = items["h"] <= least
+    flat = low & (stated | (items["h"] - ndtri(ALPHA / len(items)) * items["se"] < FLAT))
+    unclear = low & ~flat & (items["h"] + ndtri(ALPHA) * items["se"] <= 0)
     faults = {
-        "Low H": listing(items.index[items["h"] <= least]),
+        "Low H": listing(items.index[flat]),
         "Falls": listing(items.index[items["flagged"].eq(True)]),
     }
     reason = " ".join(f"{fault}: {named}." for fault, named in faults.items() if named)
-    untested = listing(items.index[items["h"].isna() | items["p_value"].isna()])
+    untested = listing(items.index[items["h"].isna() | items["p_value"].isna() | unclear])
     result = f"H {number(found.h)}; items {span(items['h'])}"
     return Criterion(
         name,
