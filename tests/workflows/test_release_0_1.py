@@ -35,6 +35,7 @@ def test_its_folder_is_reproduced_and_its_small_group_is_now_withheld(out):
 def test_its_recommendation_differs_by_design_and_the_cause_is_named(out):
     found = pv.reproduce(out)
     tables = ("criteria", "recommended_range", "responders", "thresholds_improvement", "thresholds_worsening")
+    tables += ("item_total", "dif_arm", "dif_arm_groups")
     assert set(found.superseded["file"]) == {"results.json", *(f"tables/{name}.csv" for name in tables)}
     assert "by design" in found.heading() and "now model-based" in " ".join(found.notes)
 
@@ -49,6 +50,16 @@ def test_what_is_not_superseded_is_still_compared_and_an_edit_is_not_excused(out
     differences = pv.reproduce(out).differences
     assert set(differences["file"]) == {"tables/criteria.csv", "tables/responders.csv"}
     assert differences["recorded"].str.startswith("Baseline: 0.73").any()
+
+
+def test_the_upgrade_steps_give_its_dif_and_its_item_total_verdicts_back(out):
+    plan = out.parent / "plan.yaml"
+    steps = plan.read_text().replace("max_factors: 1", "max_factors: 1, structure: rasch")
+    plan.write_text(f"{steps}\ncriteria: {{item_total: 0.3}}\n")
+    now = pv.validate(plan).tables
+    dif, items = (pd.read_csv(out / "tables" / f"{name}.csv") for name in ("dif_arm", "item_total"))
+    assert now["dif_arm"]["statistic"].tolist() == pytest.approx(dif["statistic"].tolist(), abs=1e-3)
+    assert now["item_total"]["status"].tolist() == items["status"].tolist()
 
 
 def test_the_upgrade_step_gives_its_responders_back(out):

@@ -30,7 +30,9 @@ SUPERSEDED = (
     "move with the share who changed, so the recommendation is now model-based. To keep a median, name it "
     "under 'meaningful_change', as {method: median, anchors: COLUMN, visits: VISIT}. It also judged "
     "structure by the ASQoL paper's cut-offs, which often fail a sound instrument, and counted convergence "
-    "as a criterion. The defaults are now COSMIN's; 'irt: {criteria: asqol}' keeps the earlier cut-offs."
+    "as a criterion. The defaults are now COSMIN's; 'irt: {criteria: asqol}' keeps the earlier cut-offs. "
+    "An item-total correlation now fails only if significantly below 0.3, unless 'criteria: item_total' is "
+    "stated. DIF is now tested with free slopes, unless 'irt: structure' is rasch."
 )
 REJUDGED = (
     "Meaningful ",
@@ -41,15 +43,23 @@ REJUDGED = (
     "Local independence",
     "Item fit",
     "A total score is supported",
+    "Item-total correlation",
+    "DIF by ",
 )
 # By the start of a table's name: its superseded rows and columns.
 ROWS = {
-    ("criteria_overview", "recommended", "ranges"): lambda row: True,
+    ("criteria_overview", "recommended", "ranges", "dif_"): lambda row: True,
     ("criteria",): lambda row: row.get("property", "").startswith(REJUDGED),
     ("thresholds",): lambda row: row.get("method") == "adjusted_2022",
     ("responders",): lambda row: row.get("source") != "The plan",
 }
-COLUMNS = {"thresholds": ("in_range",), "sides": ("range_low", "range_high", "reason")}
+COLUMNS = {
+    "thresholds": ("in_range",),
+    "sides": ("range_low", "range_high", "reason"),
+    "item_total": ("status", "reason"),
+}
+# All that stands under one of these keys goes by the name of its files.
+FILED_AS = {"dif": "dif_", "item_total": "item_total"}
 
 
 def superseded_apart(file: str, content: Any) -> tuple[Any, list[Any]]:
@@ -58,7 +68,8 @@ def superseded_apart(file: str, content: Any) -> tuple[Any, list[Any]]:
 
     def rest(name: str, part: Any) -> Any:
         if isinstance(part, dict):
-            inner = {key: rest(key, value) for key, value in part.items()}
+            held = name in FILED_AS.values()
+            inner = {key: rest(name if held else FILED_AS.get(key, key), own) for key, own in part.items()}
             return {key: value for key, value in inner.items() if key not in ("ranges", "recommended")}
         if isinstance(part, list) and all(isinstance(row, dict) for row in part):
             dropped = next(
