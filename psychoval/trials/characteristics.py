@@ -42,6 +42,7 @@ def _accuracy(fits: pd.DataFrame) -> Figures:
     sd, squares = fits["estimate"].std(), _mean("mse", error**2)
     rmse = math.sqrt(squares["mse"])
     return {
+        "fitted": count,
         **_mean("mean", fits["estimate"]),
         **_mean("bias", error),
         "sd": sd,

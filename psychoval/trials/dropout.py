@@ -105,16 +105,19 @@ def fit_dropout(fit: Fit, arm: str | None = None) -> DropoutFit:
     expect(fit, TotalScoreFit | MmrmFit, "Give a fit from fit_total_score or fit_mmrm")
     layout = Layout.of(fit, arm)
     found = fit_hazard(layout, fit.scores, FEWEST_PATIENTS)
-    return DropoutFit(*dropout_tables(layout, found), found.notes, fit, Setting(arm=arm, hazard=found.hazard))
+    tables = hazard_ratios(layout, found), dropout_by_arm(layout, found)
+    return DropoutFit(*tables, found.notes, fit, Setting(arm=arm, hazard=found.hazard))
 
 
-def dropout_tables(layout: Layout, found: HazardFit) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The hazard ratios, and the counts by arm."""
+def hazard_ratios(layout: Layout, found: HazardFit) -> pd.DataFrame:
     logs = t_table(found.effects["estimate"], found.effects["se"], 1e12)
     terms = [name if name == SCORE else f"{name} against {layout.arms[0]}" for name in found.effects.index]
     ratios = np.exp(logs[["estimate", "ci_low", "ci_high"]]).rename(columns={"estimate": "hazard_ratio"})
-    table = pd.DataFrame({"term": terms}).join(ratios).assign(p_value=logs["p_value"])
-    return table, pd.DataFrame({"arm": layout.arms, "n": layout.sizes, "left": found.left})
+    return pd.DataFrame({"term": terms}).join(ratios).assign(p_value=logs["p_value"])
+
+
+def dropout_by_arm(layout: Layout, found: HazardFit) -> pd.DataFrame:
+    return pd.DataFrame({"arm": layout.arms, "n": layout.sizes, "left": found.left})
 
 
 def check_with_dropout(fit: Fit, setting: Setting, replicates: int, seed: int) -> PredictiveCheck:

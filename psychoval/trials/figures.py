@@ -72,10 +72,23 @@ def distributions(frame: pd.DataFrame, value: str, label: str, models: Sequence[
         low, high = min([*fences, *truths]), max([*fences, *truths])
         margin = 0.06 * (high - low) or 0.1
         panel.set(xlim=(low - margin, high + margin), ylim=(len(shown) - 0.5, -0.5))
+        for index, own in _by_model(part, models):
+            _mark_beyond(panel, own[value].to_numpy(), shown.index(index), COLOURS[index % len(COLOURS)])
         panel.set_yticks(range(len(shown)), [models[index] for index in shown])
         panel.grid(axis="y", visible=False)
     figure.supxlabel(label)
     return figure
+
+
+def _mark_beyond(panel: "Axes", values: np.ndarray, place: int, colour: str) -> None:
+    """At each end of the axis: how many values lie beyond it, and the farthest."""
+    low, high = panel.get_xlim()
+    ends = ((low, values[values < low], "<", "left"), (high, values[values > high], ">", "right"))
+    for end, beyond, arrow, side in ends:
+        if len(beyond):
+            farthest = beyond[np.abs(beyond - end).argmax()]
+            panel.plot(end, place, arrow, color=colour, markersize=4, clip_on=False, zorder=5)
+            panel.text(end, place - 0.12, f" {len(beyond)} to {farthest:.3g} ", ha=side, va="bottom", size=6)
 
 
 @styled
@@ -85,9 +98,9 @@ def power_curves(curves: pd.DataFrame, models: Sequence[str], target: float) -> 
         for index, own in _by_model(part, models):
             panel.plot(own["n"], 100 * own["power"], linewidth=1, **series(index))
             points: dict[str, Any] = series(index, marker=True) | {"linestyle": "none"}
-            panel.errorbar(
-                own["n"], 100 * own["simulated"], 196 * own["simulated_mcse"], elinewidth=0.6, **points
-            )
+            power = 100 * own["simulated"]
+            bars = np.minimum(196 * own["simulated_mcse"].to_numpy(), [power, 100 - power])
+            panel.errorbar(own["n"], power, bars, elinewidth=0.6, clip_on=False, **points)
         panel.axhline(100 * target, color="grey", linewidth=0.8)
         panel.set(xlim=(0, None), ylim=(0, 103))
     _legend(figure, curves, models)

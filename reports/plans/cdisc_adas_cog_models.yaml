@@ -10,6 +10,7 @@ data:
   visits: [Baseline, Week 8, Week 16, Week 24]
 
 score: ACTOT
+higher_is: worse
 non_integer: round  # totals with a missing item are prorated
 time: {column: ADY, origin: 1, per: 365.25, name: years}
 treatment: {column: TRTP, reference: Placebo}
@@ -18,6 +19,7 @@ trajectory:
   terms: years + years:TRTP
   random: {Intercept: normal, years: normal}
 
+primary: MMRM
 models:
   - S-CV
   - MI-CV

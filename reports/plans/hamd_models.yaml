@@ -7,6 +7,7 @@ data: {subject: PATIENT, visit: WEEK}
 
 score: HAMDTL17
 baseline_score: BASVAL  # the file has no row for baseline
+higher_is: worse
 score_range: [0, 52]
 time: {column: WEEK, name: weeks}
 treatment: {column: THERAPY, reference: PLACEBO}

@@ -64,9 +64,7 @@ def differences(table: pd.DataFrame, score: str) -> "Figure":
     for axis, ((arm, reference), rows) in zip(axes, arms, strict=True):
         y = [models.index(model) for model in rows["model"]]
         axis.axvline(0, color=GREY, lw=0.8)
-        axis.errorbar(
-            rows["estimate"], y, xerr=rows["estimate"] - rows["ci_low"], fmt="o", color=COLOURS[0], capsize=2
-        )
+        axis.errorbar(rows["estimate"], y, xerr=error_bars(rows), fmt="o", color=COLOURS[0], capsize=2)
         axis.set_yticks(range(len(models)), models)
         axis.set(title=f"{label(arm)} minus {label(reference)}", ylim=(len(models) - 0.5, -0.5))
     figure.supxlabel(f"Difference in {score}")
@@ -85,7 +83,7 @@ def differences_over_time(table: pd.DataFrame, time: str, score: str) -> "Figure
         for arm, rows in own.groupby("arm", sort=False):
             x, k = _positions(axis, rows[when], table[when]), arms.index(arm)
             x = x + (k - (len(arms) - 1) / 2) * 0.02 * np.ptp(x)
-            errors, name = rows["estimate"] - rows["ci_low"], f"{arm} minus {rows['reference'].iloc[0]}"
+            errors, name = error_bars(rows), f"{arm} minus {rows['reference'].iloc[0]}"
             axis.errorbar(
                 x, rows["estimate"], errors, capsize=2, elinewidth=0.8, label=name, **series(k + 1, True)
             )
@@ -120,6 +118,11 @@ def _by_model(
     figure.supxlabel(x_label)
     figure.supylabel(y_label)
     return figure
+
+
+def error_bars(rows: pd.DataFrame) -> Any:
+    """Below and above the estimate: an interval that was widened is not symmetric."""
+    return np.abs([rows["estimate"] - rows["ci_low"], rows["ci_high"] - rows["estimate"]])
 
 
 def _positions(axis: "Axes", values: pd.Series, everything: pd.Series) -> Any:

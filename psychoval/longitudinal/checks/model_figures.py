@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from psychoval.longitudinal.checks.figures import GREY, legend_below
+from psychoval.longitudinal.checks.figures import GREY, error_bars, legend_below
 from psychoval.plotting import COLOURS, panels, series, short_names, styled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_POINTS = 2000
+CELLS = 100  # along an axis, each about as wide as a point
 TREND_BINS = 10
 PREDICTIONS = {"prediction": "Population prediction", "individual_prediction": "Individual prediction"}
 
@@ -31,7 +32,7 @@ def dose_response(curves: pd.DataFrame, time: str, score: str, arms: pd.DataFram
             )
             axis.plot(rows["dose"], rows["estimate"], label=f"{time} = {at:.4g}", **series(k))
         if arms is not None and len(points := arms[arms["exposure"] == own["exposure"].iloc[0]]):
-            errors = points["estimate"] - points["ci_low"]
+            errors = error_bars(points)
             name = f"{points['model'].iloc[0]}, {points['at'].iloc[0]}"
             axis.errorbar(
                 points["dose"],
@@ -54,9 +55,9 @@ def observed_against_predicted(residuals: pd.DataFrame, score: str = "Score") ->
     """From a fit's `residuals()`. The line joins the means of equal groups."""
     figure, axes = panels(2, 2, 3.1, sharex=True, sharey=True)
     rows = residuals.dropna(subset="observed")
-    shown = rows.sample(min(len(rows), MOST_POINTS), random_state=0)
     for axis, (column, name) in zip(axes, PREDICTIONS.items(), strict=True):
-        axis.plot(shown[column], shown["observed"], ".", color=COLOURS[0], alpha=0.3, ms=3, mew=0)
+        shown = _thinned(rows[[column, "observed"]])
+        axis.plot(shown[column], shown["observed"], ".", color=COLOURS[0], alpha=0.5, ms=3.5, mew=0)
         axis.axline((rows["observed"].mean(),) * 2, slope=1, color="black", lw=0.8, label="Equal")
         bins = np.ceil(rows[column].rank(pct=True) * TREND_BINS)
         trend = rows.groupby(bins)[[column, "observed"]].mean()
@@ -67,16 +68,23 @@ def observed_against_predicted(residuals: pd.DataFrame, score: str = "Score") ->
     return figure
 
 
+def _thinned(points: pd.DataFrame) -> pd.DataFrame:
+    """A random sample, which shows the density, and a point in every place that it leaves empty."""
+    points = points.sample(frac=1, random_state=0)
+    cells = ((points - points.min()) / (points.max() - points.min()) * CELLS).round()
+    return points[(np.arange(len(points)) < MOST_POINTS) | ~cells.duplicated().to_numpy()]
+
+
 @styled
 def individual_fits(
     residuals: pd.DataFrame, count: int = 12, time: str = "Time", score: str = "Score"
 ) -> "Figure":
-    """From a fit's `residuals()`: of the patients with most visits, the best fitted to the worst."""
+    """From a fit's `residuals()`: patients with many visits, from the best fitted to the worst of all."""
     patients = residuals.dropna(subset="observed").sort_values("time").groupby("subject", observed=True)
     sizes, misfit = patients.size(), patients["piwres"].agg(lambda values: (values**2).mean())
-    ranked = misfit[sizes >= sizes.median()].sort_values().index
+    ranked = misfit[(sizes >= sizes.median()) | (misfit == misfit.max())].sort_values().index
     count = min(count, len(ranked))
-    chosen = ranked[((np.arange(count) + 0.5) / count * len(ranked)).astype(int)]
+    chosen = ranked[np.linspace(len(ranked) - 1, 0, count).round().astype(int)[::-1]]
     figure, axes = panels(count, 4, 1.6, sharex=True, sharey=True)
     for axis, rows in zip(axes, map(patients.get_group, chosen), strict=True):
         for k, (column, name) in enumerate(reversed(PREDICTIONS.items())):

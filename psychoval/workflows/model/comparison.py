@@ -1,7 +1,7 @@
 """Running a model plan: every model on the same rows, side by side."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -127,6 +127,9 @@ class ModelComparison(Result):
     by_row: Mapping[str, pd.DataFrame] = field(repr=False)
     dropout: pd.DataFrame = field(default_factory=pd.DataFrame)
     dropout_by_arm: pd.DataFrame = field(default_factory=pd.DataFrame)
+    departures: pd.DataFrame = field(
+        default_factory=pd.DataFrame, repr=False
+    )  # by arm, whatever the plan asks
     saved_fits: Mapping[str, SavedFit] = field(default_factory=dict, repr=False)
 
     @property
@@ -169,6 +172,8 @@ def compare_models(plan: ModelPlan, data: ModelData, shells: bool, workers: Work
     informed = link and not shells and any(model.kind.needs_link for model in data.models)
     doubts = screen_totals(plan, data.frame, data.roles, link) if link and informed else []
     questions = Questions(plan, data, find_threshold(plan, data, shells), workers, shells)
+    if questions.threshold:  # a validation's folder may be all that gives the direction
+        data = replace(data, higher_is=questions.threshold.higher_is)
     runs, not_estimated = _run_each(plan, data, link, shells)
     questions.check(runs)
     runs = [questions.answered(run) for run in runs]

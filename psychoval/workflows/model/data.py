@@ -1,13 +1,14 @@
 """A model plan's data as one table that every model shares."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from psychoval.data.answers import read_scores
 from psychoval.data.levels import column_key, fold, label, level_key
+from psychoval.data.plans.base import Direction
 from psychoval.data.study.selection import selected, selected_subjects
 from psychoval.data.study.table import KEYS, DataFiles, StudyData, load_data
 from psychoval.errors import DataError, PlanError, listing, suggestion
@@ -24,6 +25,20 @@ from psychoval.workflows.model.checks import BASELINE, adjusts_for_baseline, bas
 from psychoval.workflows.model.plan import ComparedModel, ModelPlan
 from psychoval.workflows.model.stand_in import held_near_start, stand_in_study
 
+OPPOSITE: dict[Direction, Direction] = {"better": "worse", "worse": "better"}
+
+
+class Step(NamedTuple):
+    what: str
+    visits: int
+    patients: int
+
+    @classmethod
+    def of(cls, what: str, rows: pd.DataFrame, less: pd.DataFrame | None = None) -> Self:
+        """What `rows` has, beyond `less`."""
+        less = rows[:0] if less is None else less
+        return cls(what, len(rows) - len(less), rows["subject"].nunique() - less["subject"].nunique())
+
 
 @dataclass(frozen=True, eq=False)
 class ModelData:
@@ -39,6 +54,12 @@ class ModelData:
     study: StudyData
     notes: tuple[str, ...]
     reversed: bool
+    higher_is: Direction | None  # of the score as it is modelled
+    steps: tuple[Step, ...]  # from the visits read to those of `frame`
+
+    @property
+    def patients_read(self) -> int:
+        return self.steps[0].patients
 
 
 def prepare(plan: ModelPlan, files: DataFiles, bank: Bank | None, stand_in: bool = False) -> ModelData:
@@ -106,12 +127,14 @@ def prepare(plan: ModelPlan, files: DataFiles, bank: Bank | None, stand_in: bool
         frame = frame.assign(**dict(zip(plan.instrument.items, scores.T, strict=True)))
     if plan.time:
         frame[roles.time] = _times(plan, study)
+    steps = [Step.of("In the rows kept", frame)]
     if plan.baseline_score:
         if visit := baseline_visit(plan, study, frame, roles.time):
             raise PlanError(
                 f"The data already have a baseline visit, '{visit}', so leave out 'baseline_score'."
             )
         frame = _with_baseline_visit(frame, plan.baseline_score, roles, items)
+        steps.append(Step.of(f"Added: a baseline visit from '{plan.baseline_score}'", frame, study.frame))
     frame.index = "of subject " + frame["subject"].astype(str) + " at visit " + frame["visit"].astype(str)
     totals = read_totals(frame, roles.score, score_range)
     if plan.reversed and not score_range:
@@ -120,12 +143,14 @@ def prepare(plan: ModelPlan, files: DataFiles, bank: Bank | None, stand_in: bool
         totals = sum(score_range) - totals
     discrete = next((model.model for model in models if model.kind.discrete and model.kind.uses_totals), None)
     frame[roles.score], notes = whole_totals(frame, roles.score, totals, plan.non_integer, discrete)
-    frame = _complete(frame, [roles.score, *items], [*covariates, *filter(None, [roles.time])], notes)
+    frame = _complete(frame, [roles.score, *items], [*covariates, *filter(None, [roles.time])], notes, steps)
     if plan.reversed and score_range:
         notes.append(f"The total is reversed: every result is of {sum(score_range)} - {roles.score}.")
     if roles.arm and plan.treatment:
         frame[roles.arm] = _arms(frame[roles.arm], plan.treatment.reference)
     apart = _held_out(plan, frame)
+    if plan.held_out:
+        steps.append(Step.of("Held out, to test the fits", frame[apart]))
     baseline = "Baseline" if plan.baseline_score else baseline_visit(plan, study, frame, roles.time)
     notes += model_checks.baseline_notes(plan, baseline, frame, roles, study.flagged_baseline)
     if baseline and any(model.drug or model.expression for model in models):
@@ -141,7 +166,28 @@ def prepare(plan: ModelPlan, files: DataFiles, bank: Bank | None, stand_in: bool
         study,
         (*study.notes, *notes),
         bool(plan.reversed),
+        as_modelled(stated_direction(plan, roles.score), plan),
+        (*steps, Step.of("Given to the models", frame[~apart])),
     )
+
+
+def stated_direction(plan: ModelPlan, score: str) -> Direction | None:
+    """Of the score as the data hold it. The keys that give it must agree."""
+    stated = {
+        "higher_is": plan.higher_is,
+        "responders": plan.responders.higher_is if plan.responders else None,
+    }
+    if plan.instrument and score in plan.instrument.score_names:
+        stated["the instrument"] = plan.instrument.scale(score).higher_is
+    given = {source: way for source, way in stated.items() if way}
+    if len(set(given.values())) > 1:
+        told = " but ".join(f"{way} by {source}" for source, way in given.items())
+        raise PlanError(f"A higher '{score}' is {told}. Say it in one place.")
+    return next(iter(given.values()), None)
+
+
+def as_modelled(direction: Direction | None, plan: ModelPlan) -> Direction | None:
+    return OPPOSITE[direction] if direction and plan.reversed else direction
 
 
 def _roles(plan: ModelPlan) -> Roles:
@@ -264,7 +310,9 @@ def _require_time_zero(time: float, baseline: str) -> None:
         )
 
 
-def _complete(frame: pd.DataFrame, scores: list[str], needed: list[str], notes: list[str]) -> pd.DataFrame:
+def _complete(
+    frame: pd.DataFrame, scores: list[str], needed: list[str], notes: list[str], steps: list[Step]
+) -> pd.DataFrame:
     """A row that one model can't use is left out of all, so that they stay comparable."""
     lacking = {
         "a score": frame[scores].isna().all(axis=1),
@@ -274,6 +322,7 @@ def _complete(frame: pd.DataFrame, scores: list[str], needed: list[str], notes: 
     for what, missing in lacking.items():
         if count := int((missing & kept).sum()):
             notes.append(f"Visits without {what} are left out of every model (n = {count:,}).")
+            steps.append(Step.of(f"Left out: without {what}", frame[kept], frame[kept & ~missing]))
         kept &= ~missing
     if not kept.any():
         raise DataError(f"No visit has all that the models need. {' '.join(notes)}")

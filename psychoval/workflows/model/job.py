@@ -130,7 +130,7 @@ def model(
         if patient_results:
             files |= {f"{name}.csv": table for name, table in results.patient_tables().items()}
         content = {"fewest_patients": settings.fewest_patients} | stored(results)
-        destination.write(model_report(results, settings.study, record), content, record, files)
+        destination.write(model_report(results, settings, record), content, record, files)
     return results
 
 

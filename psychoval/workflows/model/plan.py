@@ -107,7 +107,7 @@ class Responders(PlanModel):
     score: str | None = None
     """That folder's name for the score, if it has several like this one."""
     higher_is: Direction | None = None
-    """Of the score as the data hold it. By default as the instrument or that folder says."""
+    """Of the score as the data hold it. By default as the plan, the instrument or that folder says."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -162,6 +162,8 @@ class ModelPlan(Plan):
     """The baseline visit, or 'none'. By default the one that the data mark, such as Baseline or Month 0."""
     baseline_score: str | None = None
     """For rows that start after baseline: the column of baseline scores, which become a visit at time 0."""
+    higher_is: Direction | None = None
+    """Of the score as the data hold it. By default as the instrument or `responders` says."""
     reversed: bool | None = None
     """true turns the total round, to run the bank's way. false confirms that it already does."""
     non_integer: NonInteger = "error"
@@ -190,6 +192,8 @@ class ModelPlan(Plan):
     models: Many[Annotated[ComparedModel, _written_as("model"), AlsoWritten({"type": "string"})]] = Field(
         min_length=1, max_length=MOST_MODELS
     )
+    primary: str | None = None
+    """The name of the model that the conclusion rests on. By default the first."""
     end: float | None = None
     """The time of the treatment difference. By default that of the last visit that every arm reaches."""
     end_values: dict[str, Level] = {}
@@ -207,6 +211,10 @@ class ModelPlan(Plan):
     replicates: int = Field(500, ge=100, le=MOST_REPLICATES)
     """Simulations behind each predictive check and the NPDE."""
     seed: int = Field(0, ge=0)
+
+    @property
+    def primary_model(self) -> str:
+        return self.primary or self.models[0].label
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -226,7 +234,12 @@ class ModelPlan(Plan):
             raise ValueError("'responders' are by arm, so they need 'treatment'")
         for name in (name for name in self.diagnostics.models if name not in mixed):
             raise ValueError(f"diagnostics: no mixed model is called '{name}'. {suggestion(name, mixed)}")
-        for label, times in Counter(model.label for model in self.models).items():
+        labels = [model.label for model in self.models]
+        if self.primary_model not in labels:
+            raise ValueError(
+                f"primary: no model is called '{self.primary}'. {suggestion(self.primary, labels)}"
+            )
+        for label, times in Counter(labels).items():
             if times > 1:
                 raise ValueError(f"two models are called '{label}'; give each a 'name'")
         return self

@@ -15,7 +15,7 @@ from psychoval.longitudinal.saved.layout import Layout
 from psychoval.longitudinal.saved.model import SavedFit
 from psychoval.longitudinal.saved.saving import FOLDER, Setting, fit_json, require_writable, without_patients
 from psychoval.longitudinal.schedule import MOST_REGULAR
-from psychoval.trials.dropout import check_with_dropout, dropout_tables
+from psychoval.trials.dropout import check_with_dropout, dropout_by_arm, hazard_ratios
 from psychoval.workflows.model.comparison import ModelComparison
 from psychoval.workflows.model.data import ModelData
 from psychoval.workflows.model.plan import ModelPlan
@@ -36,7 +36,6 @@ def with_dropout_and_saved_fits(results: ModelComparison, plan: ModelPlan, shell
         if shells:  # whose made-up patients all stay
             terms = [*layout.arms[1:], SCORE]
             found = HazardFit(None, pd.DataFrame(1.0, terms, ["estimate", "se"]), layout.sizes)
-        ratios, by_arm = dropout_tables(layout, found)
         checks = dict(iter(results.predictive_checks.groupby("model", sort=False))) if found.hazard else {}
         for name in checks:
             try:
@@ -46,9 +45,12 @@ def with_dropout_and_saved_fits(results: ModelComparison, plan: ModelPlan, shell
                 notes.append(f"{name}: its predictive check keeps each patient's own visits. {cause}")
         if checks:
             results = replace(results, predictive_checks=pd.concat(checks.values(), ignore_index=True))
-        results = replace(results, dropout=ratios, dropout_by_arm=by_arm)
+        results = replace(
+            results, dropout=hazard_ratios(layout, found), dropout_by_arm=dropout_by_arm(layout, found)
+        )
         notes += found.notes
-    return replace(results, saved_fits=saved, notes=tuple(notes))
+    departures = dropout_by_arm(layout, found)
+    return replace(results, departures=departures, saved_fits=saved, notes=tuple(notes))
 
 
 def fit_files(fits: Mapping[str, SavedFit]) -> dict[str, str]:

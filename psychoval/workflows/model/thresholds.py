@@ -8,11 +8,9 @@ from psychoval.data.levels import fold
 from psychoval.data.plans.base import Direction
 from psychoval.errors import PlanError, listing, suggestion
 from psychoval.runs.output import RESULTS
-from psychoval.workflows.model.data import ModelData
+from psychoval.workflows.model.data import ModelData, as_modelled, stated_direction
 from psychoval.workflows.model.plan import ModelPlan, Responders
 from psychoval.workflows.reproduce import read_results
-
-OPPOSITE: dict[Direction, Direction] = {"better": "worse", "worse": "better"}
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,7 @@ class Threshold:
 def find_threshold(plan: ModelPlan, data: ModelData, shells: bool) -> Threshold | None:
     if not (keys := plan.responders):
         return None
-    direction = keys.higher_is
-    if not direction and plan.instrument and data.roles.score in plan.instrument.score_names:
-        direction = plan.instrument.scale(data.roles.score).higher_is
+    direction = stated_direction(plan, data.roles.score)
     if keys.validation and not shells:
         found = _of_validation(keys, keys.validation, data)
         if direction not in (None, found.higher_is):
@@ -42,8 +38,7 @@ def find_threshold(plan: ModelPlan, data: ModelData, shells: bool) -> Threshold 
         found = Threshold(keys.threshold or 1, direction or "worse")
     else:
         raise PlanError("responders: say which way the score runs, with 'higher_is: better' or 'worse'.")
-    direction = OPPOSITE[found.higher_is] if plan.reversed else found.higher_is
-    return replace(found, higher_is=direction)
+    return replace(found, higher_is=as_modelled(found.higher_is, plan) or found.higher_is)
 
 
 def _of_validation(keys: Responders, folder: Path, data: ModelData) -> Threshold:

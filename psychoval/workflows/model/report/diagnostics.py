@@ -6,19 +6,22 @@ from psychoval.longitudinal.checks import model_figures
 from psychoval.longitudinal.mixed.fit import TotalScoreFit
 from psychoval.report.document import Block, Figure
 from psychoval.workflows.model.comparison import ModelComparison
-from psychoval.workflows.model.report.columns import everyone
+from psychoval.workflows.model.report.columns import fitted_by
 
 
 def diagnostics(results: ModelComparison) -> list[Block]:
-    roles, population, blocks = results.data.roles, everyone(results), list[Block]()
+    roles, blocks = results.data.roles, list[Block]()
     for name in results.diagnosed:
         fit, rows = results.fits[name], results.by_row[name]
+        population = fitted_by(results, [name])
         assert isinstance(fit, TotalScoreFit)
         draw = partial(model_figures.observed_against_predicted, rows, roles.score)
         footnote = (
             "The population prediction is the typical patient's; the individual one is at the patient's own "
-            f"estimates. At most {model_figures.MOST_POINTS:,} scores are drawn, and the means are of all."
+            "estimates."
         )
+        if len(rows) > model_figures.MOST_POINTS:
+            footnote += " Points are thinned only where they would overlap, and the means are of all."
         blocks.append(
             Figure(
                 f"predicted_{name}", f"Observed against predicted, {name}", draw, "", population, [footnote]
@@ -28,7 +31,7 @@ def diagnostics(results: ModelComparison) -> list[Block]:
             draw = partial(
                 model_figures.individual_fits, rows, results.individual_fits, str(roles.time), roles.score
             )
-            footnote = "Of the patients with most visits, evenly from the best fitted to the worst."
+            footnote = "Patients with many visits, evenly from the best fitted. The last is the worst of all."
             blocks.append(
                 Figure(f"individuals_{name}", f"Individual fits, {name}", draw, "", population, [footnote])
             )

@@ -2,47 +2,42 @@
 
 from functools import partial
 
+import pandas as pd
+
 from psychoval.longitudinal.checks import figures
-from psychoval.report.document import Block, Column, Figure, Paragraph, Table
-from psychoval.report.numbers import interval, number
+from psychoval.report.document import Block, Column, Figure, Table
+from psychoval.report.prose import joined
 from psychoval.workflows.model.comparison import ModelComparison
-from psychoval.workflows.model.report.columns import ARM, DIFFERENCE, F_TEST, LIMITS, MODEL, everyone
-from psychoval.workflows.model.report.methods import NOT_RANDOMISED, what_differences_rest_on
+from psychoval.workflows.model.report.columns import ARM, DIFFERENCE, F_TEST, MODEL, fitted_by
+from psychoval.workflows.model.report.methods import what_differences_rest_on
 from psychoval.workflows.model.runs import is_biased
 
 UNADJUSTED = "In score points. Intervals and p-values are not adjusted for several arms, visits or models."
 THE_END = "Unless the plan gives one, the end is the last visit that every arm supports."
 
 
+def _compared(table: pd.DataFrame) -> str:
+    arms = table["arm"].unique()
+    return f"{arms[0] if len(arms) == 1 else 'Each arm'} minus {table['reference'].iloc[0]}"
+
+
 def at_the_end(results: ModelComparison) -> list[Block]:
     table, score = results.differences, results.data.roles.score
+    if not len(table):
+        return []
     order = {arm: k for k, arm in enumerate(table["arm"].unique())}
     printed = table.sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
-    sentences = []
-    for arm, rows in printed.groupby("arm", sort=False):
-        if (rows := rows.dropna(subset="estimate")).empty:
-            sentences.append(f"{arm}: not given; see the notes.")
-        elif len(rows) == 1:
-            sentences.append(f"{arm}: {interval(*rows[['estimate', *LIMITS]].iloc[0])} points.")
-        else:
-            clear = ((rows["ci_low"] > 0) | (rows["ci_high"] < 0)).sum()
-            sentences.append(
-                f"{arm}: from {number(rows['estimate'].min())} to {number(rows['estimate'].max())} points; "
-                f"{clear} of {len(rows)} intervals exclude zero."
-            )
-    fits = results.fits
-    if biased := [name for name in table["model"].unique() if is_biased(fits[name])]:
-        sentences.append(f"The size of the difference under {', '.join(biased)} may be biased.")
     columns = [ARM, MODEL, Column("at", "At", "result"), *DIFFERENCE]
-    title = f"Difference from {table['reference'].iloc[0]} at the end of the study"
+    title = f"{_compared(table)} at the end of the study"
     footnotes = [UNADJUSTED, THE_END, *what_differences_rest_on(results)]
-    population = everyone(results)
+    fits, population = results.fits, fitted_by(results, table["model"])
+    if biased := [name for name in table["model"].unique() if is_biased(fits[name])]:
+        footnotes.append(f"The size of the difference under {joined(biased)} may be biased.")
     return [
-        *([Paragraph(NOT_RANDOMISED, alert=True)] if not results.randomised else []),
-        Table("differences", title, table, columns, " ".join(sentences), population, footnotes, printed),
+        Table("differences", title, table, columns, "", population, footnotes, printed),
         Figure(
             "differences",
-            f"{title}, by model",
+            f"Forest plot: {title}",
             partial(figures.differences, table, score),
             "",
             population,
@@ -52,21 +47,22 @@ def at_the_end(results: ModelComparison) -> list[Block]:
 
 
 def over_time(results: ModelComparison) -> list[Block]:
-    table, roles, population = results.differences_by_visit, results.data.roles, everyone(results)
+    table, roles = results.differences_by_visit, results.data.roles
     if not len(table):
         return []
-    reference = table["reference"].iloc[0]
-    title = f"Difference from {reference} at each visit"
+    compared, population = _compared(table), fitted_by(results, table["model"])
     footnotes = [UNADJUSTED, "No difference is given beyond an arm's last score, or where none is estimable."]
     draw = partial(figures.differences_over_time, table, roles.time or "Visit", roles.score)
     columns = [MODEL, ARM, Column("at", "At", "text"), *DIFFERENCE]
     blocks: list[Block] = [
-        Figure("differences_by_visit", title, draw, "", population, ["Bars are 95% intervals."]),
-        Table("differences_by_visit", title, table, columns, "", population, footnotes),
+        Figure(
+            "differences_by_visit", f"{compared} over time", draw, "", population, ["Bars are 95% intervals."]
+        ),
+        Table("differences_by_visit", f"{compared} at each visit", table, columns, "", population, footnotes),
     ]
     labels = [MODEL, Column("contrast", "Contrast", "text"), ARM]
     if len(results.contrasts):
-        title = f"Planned contrasts of the difference from {reference}"
+        title, population = f"Planned contrasts: {compared}", fitted_by(results, results.contrasts["model"])
         columns = [*labels, Column("weights", "Of the differences at", "text"), *DIFFERENCE]
         blocks.append(Table("contrasts", title, results.contrasts, columns, "", population, [UNADJUSTED]))
     if len(results.joint_tests):

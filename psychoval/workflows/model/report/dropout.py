@@ -4,7 +4,7 @@ from psychoval.errors import listing
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import count
 from psychoval.workflows.model.comparison import ModelComparison
-from psychoval.workflows.model.report.columns import LIMITS, P_VALUE, everyone
+from psychoval.workflows.model.report.columns import LIMITS, P_VALUE
 
 METHOD = (
     "Proportional hazards, with a free baseline hazard between each two visits, by maximum likelihood. The "
@@ -14,9 +14,10 @@ METHOD = (
 
 
 def dropout_blocks(results: ModelComparison) -> list[Block]:
-    by_arm, ratios, population = results.dropout_by_arm, results.dropout, everyone(results)
+    by_arm, ratios = results.dropout_by_arm, results.dropout
     if by_arm.empty:
         return []
+    population = f"N = {count(by_arm['n'].sum())}"
     columns = [
         Column("arm", "Arm", "text"),
         Column("n", "n", "count"),

@@ -5,9 +5,8 @@ import pandas as pd
 
 from psychoval.longitudinal.mmrm.fit import MmrmFit
 from psychoval.report.document import Block, Column, Table
-from psychoval.report.numbers import count
 from psychoval.workflows.model.comparison import ModelComparison
-from psychoval.workflows.model.report.columns import ARM, F_TEST, LIMITS, P_VALUE, decimals_for
+from psychoval.workflows.model.report.columns import ARM, F_TEST, LIMITS, P_VALUE, decimals_for, fitted_by
 from psychoval.workflows.model.report.methods import describe
 from psychoval.workflows.model.report.questions import refitted_intervals
 from psychoval.workflows.model.runs import Run, is_biased
@@ -20,7 +19,7 @@ MARGINS = {"equal": "weigh equally", "observed": "weigh by their shares of the o
 def estimates(results: ModelComparison) -> list[Block]:
     blocks: list[Block] = []
     for run in (run for run in results.runs if run.fit.usable):
-        population = f"N = {count(run.fit.n_subjects)}, with {count(run.fit.nobs)} observations"
+        population = fitted_by(results, [run.model.label])
         blocks.append(_parameters(results, run, population))
         blocks += refitted_intervals(results, run, population)
         if isinstance(run.fit, MmrmFit):

@@ -17,13 +17,13 @@ from psychoval.workflows.model.report.columns import (
     MODEL,
     P_VALUE,
     decimals_for,
-    everyone,
+    fitted_by,
 )
 from psychoval.workflows.model.runs import Run, is_biased
 
 
 def dose_response(results: ModelComparison) -> list[Block]:
-    roles, population, blocks = results.data.roles, everyone(results), list[Block]()
+    roles, blocks = results.data.roles, list[Block]()
     if len(table := results.no_effect_tests):
         columns = [MODEL, Column("statistic", "Largest statistic"), Column("df", "df", "count")]
         columns += [Column("shapes", "Shapes tried", "count"), P_VALUE]
@@ -32,12 +32,14 @@ def dose_response(results: ModelComparison) -> list[Block]:
             "test with a sandwich variance is taken in the model without the drug, at each of several "
             "shapes. The p-value is that of the largest."
         )
+        population = fitted_by(results, table["model"])
         blocks.append(
             Table("no_effect_tests", "Test of no drug effect", table, columns, "", population, [footnote])
         )
     if not len(table := results.dose_response):
         return blocks
     time, title = str(roles.time), "Difference from no drug, by dose"
+    population = fitted_by(results, table["model"])
     printed = table.assign(
         dose=table["exposure"] + " " + table["dose"].map(label), time=table["time"].map("{:.4g}".format)
     )
@@ -52,7 +54,7 @@ def dose_response(results: ModelComparison) -> list[Block]:
     if arms is not None:
         legend += " Points assume no curve: each is an arm's difference, at its mean dose after baseline."
     return [
-        Figure("dose_response", title, draw, "", population, [legend]),
+        Figure("dose_response", "Dose-response curves", draw, "", population, [legend]),
         Table("dose_response", title, table, columns, "", population, footnotes, printed),
         *blocks,
     ]
@@ -104,7 +106,17 @@ def responders(results: ModelComparison) -> list[Block]:
     )
     if biased := [name for name in table["model"].unique() if is_biased(fits[name])]:
         finding = f"The rates under {', '.join(biased)} may be biased. {finding}".strip()
-    return [Table("responders", "Responder rates", table, columns, finding, everyone(results), footnotes)]
+    return [
+        Table(
+            "responders",
+            "Responder rates",
+            table,
+            columns,
+            finding,
+            fitted_by(results, table["model"]),
+            footnotes,
+        )
+    ]
 
 
 def refitted_intervals(results: ModelComparison, run: Run, population: str) -> list[Block]:

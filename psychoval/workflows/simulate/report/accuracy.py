@@ -9,11 +9,18 @@ from psychoval.report.document import Block, Column, Figure, Paragraph, Table
 from psychoval.report.numbers import count
 from psychoval.trials import figures
 from psychoval.trials.study import SimulationStudy
-from psychoval.workflows.simulate.report.parts import NAMES, Measure, measures_table, paged_figures, scope
+from psychoval.workflows.simulate.report.parts import (
+    NAMES,
+    Measure,
+    comparisons,
+    measures_table,
+    paged_figures,
+    scope,
+)
 
 BOXES = (
-    "Boxes: quartiles over the trials. Dashed: {}. The axis leaves out values more than "
-    f"{figures.FAR_OUT} box widths away."
+    "Boxes: quartiles over the trials that were fitted. Dashed: {}. An arrowhead marks values beyond the "
+    "axis, with their number and the farthest."
 )
 PLOTTED_PARAMETERS = {
     "Intercept": "Baseline",
@@ -43,13 +50,26 @@ def _accuracy(decimals: int) -> list[Column | Measure]:
 
 
 def difference_blocks(study: SimulationStudy) -> list[Block]:
-    planned, title = study.fits[study.fits["trial"] == "planned"], "Estimated difference at the last visit"
-    footnote = "In score points. SD: of the estimates over the trials. Coverage: of the 95% interval."
+    planned, pairs = study.fits[study.fits["trial"] == "planned"], set(comparisons(study))
+    compared = pairs.pop() if len(pairs) == 1 else "the difference between arms"
+    title = f"Estimates of {compared} at the last visit"
+    columns = [*NAMES, Column("fitted", "Fitted", "count"), *_accuracy(2)]
+    footnote = (
+        "In score points. Fitted: the trials that gave an estimate. SD: of the estimates over those trials. "
+        "Coverage: of the 95% interval."
+    )
     return [
         *_boxes(
             study, "difference", title, planned, "estimate", "Difference in score points", "the true value"
         ),
-        measures_table(study, "difference", title, study.performance, [*NAMES, *_accuracy(2)], [footnote]),
+        measures_table(
+            study,
+            "difference",
+            f"Bias and precision of {compared}",
+            study.performance,
+            columns,
+            [footnote],
+        ),
     ]
 
 

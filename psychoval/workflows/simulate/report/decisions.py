@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from psychoval.report.document import Block, Bullets, Column, Paragraph, Table
+from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import count, percent
 from psychoval.trials import figures, validity
 from psychoval.trials.study import SimulationStudy
@@ -30,10 +30,11 @@ UNDER_MISFIT = (
 
 
 def summary_blocks(study: SimulationStudy) -> list[Block]:
-    plan, failed, fits = study.plan, len(study.failures), len(study.fits)
+    plan = study.plan
     columns: list[Column | Measure] = [
         NAMES[1],
-        Column("failed", "Failed fits", "count"),
+        Column("fits", "Fits", "count"),
+        Column("failed", "Failed", "count"),
         ("bias", "Bias", 2),
         ("sd", "SD", 2),
         ("coverage", "Coverage", "percent"),
@@ -44,20 +45,14 @@ def summary_blocks(study: SimulationStudy) -> list[Block]:
     ]
     footnote = (
         "Bias, SD and the coverage of the 95% interval are those of the end-of-study difference, in score "
-        f"points. Patients needed: in the first arm, for {percent(plan.power.target, 0)} power."
+        f"points. Patients needed: in the first arm, for {percent(plan.power.target, 0)} power. Fits: "
+        "of all trials, null ones included."
     )
     footnotes = [footnote, *_footnotes(study)]
+    title = "Operating characteristics" + ", averaged over the scenarios" * (len(plan.scenarios) > 1)
     return [
-        Paragraph(
-            f"{count(failed)} of {count(fits)} fits failed ({percent(failed / fits, 2)}).",
-            alert=failed > 0.01 * fits,
-        ),
-        *(Paragraph(caution, alert=True) for caution in study.cautions),
-        measures_table(
-            study, "overview", "The models, averaged over the scenarios", study.overview, columns, footnotes
-        ),
+        measures_table(study, "overview", title, study.overview, columns, footnotes),
         *_savings(study),
-        *([Bullets(study.notes)] if study.notes else []),
     ]
 
 
@@ -151,7 +146,7 @@ def power_blocks(study: SimulationStudy) -> list[Block]:
         f"is left out of the type I error (up to {count(study.plan.null_replicates)} null trials of a kind).",
         f"Needed: patients randomised to the first arm for {percent(power.target, 0)} power, from the curve. "
         f"Saved: against {study.plan.versus}, for the analyses that are shown to hold their type I error. "
-        "The summary gives the reason for each other.",
+        "The table of patients saved gives the reason for each other.",
         *_footnotes(study),
     ]
     points = "Points: the share of significant trials, with its 95% interval."

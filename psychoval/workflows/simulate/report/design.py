@@ -8,7 +8,13 @@ from psychoval.report.document import Block, Column, Table
 from psychoval.trials import figures
 from psychoval.trials.plan import TrialAnalysis
 from psychoval.trials.study import SimulationStudy
-from psychoval.workflows.simulate.report.parts import NAMES, Measure, measures_table, paged_figures
+from psychoval.workflows.simulate.report.parts import (
+    NAMES,
+    Measure,
+    comparisons,
+    measures_table,
+    paged_figures,
+)
 
 EXAMPLES_A_FIGURE = 4
 FORMS = {
@@ -28,6 +34,7 @@ FORMS = {
 def design_blocks(study: SimulationStudy) -> list[Block]:
     columns: list[Column | Measure] = [
         NAMES[0],
+        Column("compared", "Compared", "text"),
         Column("n", "First arm", "count"),
         Column("patients", "All arms", "count"),
         ("true_difference", "True difference", 2),
@@ -40,7 +47,14 @@ def design_blocks(study: SimulationStudy) -> list[Block]:
         "The t-test is on the change from the first visit, and its power is that without dropout."
     )
     return [
-        measures_table(study, "scenarios", "Scenarios", study.scenarios, columns, [footnote]),
+        measures_table(
+            study,
+            "scenarios",
+            "Scenarios",
+            study.scenarios.assign(compared=comparisons(study)),
+            columns,
+            [footnote],
+        ),
         _models(study.plan.models),
     ]
 

@@ -13,6 +13,7 @@ from psychoval.workflows.simulate.report.accuracy import (
     fit_blocks,
     parameter_blocks,
 )
+from psychoval.workflows.simulate.report.conclusion import conclusion
 from psychoval.workflows.simulate.report.decisions import power_blocks, summary_blocks, type_1_error_blocks
 from psychoval.workflows.simulate.report.design import design_blocks, example_blocks
 from psychoval.workflows.simulate.report.fit import fitted_blocks
@@ -25,7 +26,7 @@ def simulation_report(study: SimulationStudy, record: Record, source: Source) ->
     )
     fitted = [] if isinstance(source, Bank) else fitted_blocks(study, source)
     sections = [
-        Section("Summary", summary_blocks(study)),
+        Section("Conclusion", [*conclusion(study), *summary_blocks(study)]),
         Section("Scenarios and models", [*fitted, *design_blocks(study), *example_blocks(study)]),
         Section("Type I error", type_1_error_blocks(study)),
         Section("Power and sample size", power_blocks(study)),

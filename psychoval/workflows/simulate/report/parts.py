@@ -49,6 +49,11 @@ def measures_table(
     return Table(name, title, frame, shown, "", scope(study), [MCSE, *footnotes], printed=printed)
 
 
+def comparisons(study: SimulationStudy) -> list[str]:
+    """For each scenario, the arms that it compares."""
+    return [f"{own.arm} minus {next(iter(own.design.arms))}" for own in study.plan.scenarios]
+
+
 def scope(study: SimulationStudy) -> str:
     return f"{count(study.plan.replicates)} simulated trials in each scenario"
 
