@@ -282,7 +282,7 @@ def test_an_arm_that_nobody_left_keeps_a_finite_ratio(trial):
 
 def test_a_weighted_total_is_simulated_from_but_not_saved(bank, trial, tmp_path):
     link = pv.build_link(bank, total={bank.names[0]: 2})
-    fit = fitted(trial.assign(total=trial["total"] + trial[bank.names[0]]), model="MI-CV", link=link)
+    fit = fitted(trial.assign(total=trial["total"] + trial[bank.names[0]]), model="I-BI", link=link)
     with pytest.raises(pv.NotEvaluableError, match="weighted total"):
         pv.write_fit(fit, tmp_path / "fit.json")
     assert not list(tmp_path.iterdir()) and pv.simulate_trial(fit, n=5)["subject"].nunique() == 15

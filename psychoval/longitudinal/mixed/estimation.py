@@ -91,7 +91,10 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float] | None = None) -
             place = len(declared.estimated) + declared.effects.index(effect)
             declared = declared.without(place, declared.start)[0]
         whole = likelihood.of(declared)
-        found = _refined(whole, 0, _point_in(whole, start) if start else _best_start(whole))
+        first = _point_in(whole, start) if start else _best_start(whole)
+        found = _refined(whole, 0, first)
+        if _is_stranded(found):
+            found = _higher(found, _refined(whole.of(declared), FINE, first))
         for level, second in _second_starts(whole, found):
             found = _higher(found, _refined(whole, level, second))
         weak = {}
@@ -109,6 +112,16 @@ def maximise(likelihood: Likelihood, start: Mapping[str, float] | None = None) -
         return replace(found, without_weak=weak)
 
     return best(frozenset())
+
+
+def _is_stranded(found: Maximum) -> bool:
+    """Whether the search failed on a slope, and finer nodes might have passed the place.
+
+    Where the SD falls steeply towards an end of the scale, a patient's posterior can have two peaks. Few
+    nodes see only one, so the likelihood jumps where they change over, and a climb can end against the jump.
+    """
+    rising = found.point.gain(first_inverse(found.point)) > CONVERGED_GAIN_ON_FINE_NODES
+    return bool(found.problem and rising and found.likelihood.levels > FINE)
 
 
 def _higher(found: Maximum, other: Maximum) -> Maximum:

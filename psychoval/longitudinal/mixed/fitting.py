@@ -252,6 +252,11 @@ def _score_range(model: str, link: Link | None, given: tuple[int, int] | None) -
         raise PlanError(f"score_range is {tuple(given)}, but the bank's total runs over {link.score_range}.")
     if kind.uses_items and not isinstance(link.total, ItemSum):
         raise PlanError(f"The {model} model needs the link of the plain sum of the items.")
+    if kind.distribution == "bank" and link.total.noise:
+        raise PlanError(
+            f"The {model} model needs the exact probability of every total, but this link is simulated, so "
+            "those of unlikely totals are unknown. Use I-BI, which needs only the link's mean and SD."
+        )
     if kind.needs_link and kind.uses_totals:
         link.require_monotone()
     return link.score_range

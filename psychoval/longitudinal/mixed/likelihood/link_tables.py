@@ -21,7 +21,20 @@ MOST_CELLS = 400_000_000  # of four bytes
 def curves(link: Link, scale: Scale) -> Splines:
     """Row 0 is the mean and row 1 the log SD, against psi."""
     mean, sd = link.table[CURVES[scale]].to_numpy().T
-    return Splines(link.grid, spline_coefficients(np.array([mean, np.log(np.maximum(sd, 1e-6))])))
+    values = np.array([mean, np.log(np.maximum(sd, link.total.noise * sd.max() or 1e-6))])
+    return Splines(link.grid, spline_coefficients(_smoothed(values, link) if link.total.noise else values))
+
+
+def _smoothed(values: Floats, link: Link) -> Floats:
+    """A simulated link's noise is slight in its curves, but swamps the curvature that a fit relies on.
+
+    Smoothing the residuals again takes back the bias of the first pass.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    width = np.clip(0.3 / np.abs(link.bank.slopes[:, 0]).max(), 0.1, 0.2) / (link.grid[1] - link.grid[0])
+    once = gaussian_filter1d(values, width, mode="nearest", truncate=6)
+    return np.asarray(once + gaussian_filter1d(values - once, width, mode="nearest", truncate=6))
 
 
 def psi_of_total(link: Link, totals: Floats) -> Floats:
