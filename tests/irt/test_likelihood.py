@@ -93,13 +93,14 @@ def test_adaptive_nodes_agree_with_the_grid():
     parameters = group.standardised(estimate.x)
     both = (
         Surface(estimate.model, estimate.x, 4).nodes[0][0],
-        adapt(12, np.eye(2), group.patterns, *parameters),
+        adapt(12, group.patterns, *parameters),
     )
     grid, adaptive = (log_likelihood(nodes, group.patterns, *parameters, EXACT) for nodes in both)
     assert adaptive.value == pytest.approx(grid.value, abs=0.005)
     np.testing.assert_allclose(adaptive.gradient, grid.gradient, atol=0.005)
     np.testing.assert_allclose(adaptive.information, grid.information, atol=0.03)
-    np.testing.assert_allclose(adaptive.moments, grid.moments, atol=0.003)
+    moments = (nodes.moments(group.patterns, *parameters, np.eye(2)) for nodes in both)
+    np.testing.assert_allclose(*moments, atol=0.003)
 
 
 def test_scores_with_a_lower_asymptote_equal_brute_force():
@@ -121,7 +122,10 @@ def test_parts_add_up_to_the_whole_on_any_number_of_threads():
     estimate = pv.fit_irt(frame).estimate
     np.testing.assert_allclose(estimate.x, alone.estimate.x, rtol=1e-9)
     group, surface = estimate.model.groups[0], Surface(estimate.model, estimate.x, 1)
-    whole = log_likelihood(surface.nodes[0][0], group.patterns, *group.standardised(estimate.x), EXACT)
+    parameters = group.standardised(estimate.x)
+    nodes = choose_nodes(group.patterns, *parameters, None, 1)
+    unpruned = replace(nodes, windows=[(slice(0, None), slice(None))])
+    whole = log_likelihood(unpruned, group.patterns, *parameters, EXACT)
     summed = surface(estimate.x, EXACT)
     assert len(group.parts) == 2
     assert summed.value == pytest.approx(whole.value, abs=1e-6)

@@ -118,10 +118,10 @@ class Surface:
     def llf(self, point: Point) -> float:
         return point.value - self.penalty(point.x)[0]
 
-    def __call__(self, x: Floats, detail: Detail | None = None) -> Point:
+    def __call__(self, x: Floats, detail: Detail | None = None, single: bool = False) -> Point:
         value, gradient, information = self.penalty(x, detail is not None)
         for group, nodes in zip(self.model.groups, self.nodes, strict=True):
-            if (result := self._integral(group, nodes, x, detail)) is None:
+            if (result := self._integral(group, nodes, x, detail, single)) is None:
                 return Point(x, -np.inf, gradient)
             own_gradient = _widened(group, result.gradient)
             value += result.value
@@ -132,13 +132,13 @@ class Surface:
         return Point(x, value, gradient, information if detail else None)
 
     def _integral(
-        self, group: Group, nodes: list[Nodes], x: Floats, detail: Detail | None
+        self, group: Group, nodes: list[Nodes], x: Floats, detail: Detail | None, single: bool
     ) -> Integral | None:
         parameters = _likelihood_parameters(group, x)
         sampled = detail and len(group.patterns.counts) > 2 * detail.patterns
         result, *others = in_threads(
             [
-                partial(log_likelihood, own, part, *parameters, None if sampled else detail)
+                partial(log_likelihood, own, part, *parameters, None if sampled else detail, single)
                 for own, part in zip(nodes, group.parts, strict=True)
             ]
         )
@@ -152,7 +152,7 @@ class Surface:
         if detail and sampled:
             sample = group.patterns.thinned(detail.patterns)
             own_nodes = choose_nodes(sample, *parameters, group.specific, self.level)
-            estimated = log_likelihood(own_nodes, sample, *parameters, detail)
+            estimated = log_likelihood(own_nodes, sample, *parameters, detail, single)
             result.information = estimated.information if estimated else None
         return result
 
@@ -213,12 +213,13 @@ def climb(
     heights: list[float] = []
     while True:
         surface = Surface(model, x, level)
-        start = surface(x, ROUGH if inverse is None else None)
+        single = tolerance >= ROUGH_GAIN_A_PATIENT * model.nobs > ROUGH_GAIN_OF_RIVAL_STARTS
+        start = surface(x, ROUGH if inverse is None else None, single)
         if start.information is not None:
             inverse = invert(start.information)[0]
         assert inverse is not None
         enough = max(tolerance, surface.tolerance)
-        point, inverse = ascend(surface, start, inverse, enough, STEPS_A_ROUND)
+        point, inverse = ascend(partial(surface, single=single), start, inverse, enough, STEPS_A_ROUND)
         x, finished = point.x, point.gain(inverse) < enough
         settled = np.abs(x - start.x).max() < SETTLED_MOVE and (
             finished or point.value - start.value < enough

@@ -29,8 +29,9 @@ class Group:
     @cached_property
     def parts(self) -> list[Patterns]:
         """Shares of the patterns, each worth a thread. They depend on the data alone, not on the machine."""
-        cheap = self.factors == 1 or self.specific is not None
-        return self.patterns.split(6000 if cheap else 2000 if self.factors == 2 else 400)
+        if self.specific is not None:  # its patterns share most of their work
+            return [self.patterns]
+        return self.patterns.split(6000 if self.factors == 1 else 2000 if self.factors == 2 else 400)
 
     @property
     def slope_count(self) -> int:

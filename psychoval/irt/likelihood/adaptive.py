@@ -3,7 +3,9 @@
 Each pattern has the rule in an orientation of its own, so the errors cancel over the patients.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,12 +17,14 @@ from psychoval.irt.likelihood.information import (
     Integral,
     complete_information,
     node_scores,
-    slope_and_intercept_gradient,
     spread,
 )
-from psychoval.irt.likelihood.patterns import Boundaries, Patterns
+from psychoval.irt.likelihood.own_curves import Curves, Family, families_of
+from psychoval.irt.likelihood.patterns import Patterns
 from psychoval.numerics.quadrature import Rule, shells
 from psychoval.results import Floats, Ints
+
+LEAST_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,63 +33,74 @@ class AdaptiveNodes:
 
     rule: Rule
     information_rule: Rule  # may be coarser, as the information is dearer and needs fewer digits
-    axes: Floats
     copies: Patterns
+    families: list[Family]  # of the copies
     first_copy: Ints  # by pattern
     placements: Floats  # (copies, factors + 1, factors + 1): (theta, 1) = (point, 1) @ placement
+    log_volumes: Floats  # by copy: the log of its placement's determinant
 
     def integrate(
-        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None, single: bool
     ) -> Integral:
-        copies = self.copies
-        value, sums, second = self.posteriors(slopes, intercepts)
-        squares = (self.axes @ second[:, :-1, :-1] * self.axes).sum(axis=2)
-        moments = np.stack([second[:, -1, :-1], squares], axis=1) * copies.counts[:, None, None]
-        gradient = slope_and_intercept_gradient(copies.boundaries, moments[:, 0].T @ copies.tally, sums)
-        moments = np.add.reduceat(moments, self.first_copy) / patterns.counts[:, None, None]
+        """The item curves are always in single precision, whose error is far below that of the rule."""
+        unit = _expanded(self.rule)[0].astype(np.float32)
+        value = float(self.copies.counts @ self.log_volumes)
+        by_slope, by_intercept = np.zeros(slopes.shape), np.zeros(len(intercepts))
+        for rows, curves, posterior, log_marginals in self._posteriors(slopes, intercepts):
+            counts = self.copies.counts[rows]
+            value += float(counts @ log_marginals)
+            weights = (posterior * counts).astype(np.float32)
+            for own in curves:
+                by_point, by_intercept_here = own.gradient(unit, weights)
+                by_slope[own.family.items] += (by_point @ self._across[..., rows].mT).sum(axis=0)
+                by_intercept[own.family.boundaries] += by_intercept_here
+        gradient = np.concatenate([by_slope.T.ravel(), by_intercept])
         rule = shells(slopes.shape[1], 3, 2, 1) if detail == ROUGH else self.information_rule
-        return Integral(
-            value, gradient, self._information(rule, slopes, intercepts) if detail else None, moments
+        return Integral(value, gradient, self._information(rule, slopes, intercepts) if detail else None)
+
+    def moments(self, patterns: Patterns, slopes: Floats, intercepts: Floats, axes: Floats) -> Floats:
+        second = self.mean_products(slopes, intercepts)
+        squares = (axes @ second[:, :-1, :-1] * axes).sum(axis=2)
+        moments = np.stack([second[:, -1, :-1], squares], axis=1) * self.copies.counts[:, None, None]
+        return np.add.reduceat(moments, self.first_copy) / patterns.counts[:, None, None]
+
+    def mean_products(self, slopes: Floats, intercepts: Floats) -> Floats:
+        """By copy, the posterior mean of the products of (theta, 1)."""
+        products = _expanded(self.rule)[1]
+        means = np.vstack(
+            [posterior.T @ products for _, _, posterior, _ in self._posteriors(slopes, intercepts)]
         )
+        return self.placements.mT @ means.reshape(self.placements.shape) @ self.placements
 
-    def posteriors(self, slopes: Floats, intercepts: Floats) -> tuple[float, Floats, Floats]:
-        """The value; the sums of (theta, 1) x passing x active; each copy's mean products of (theta, 1).
+    @cached_property
+    def _across(self) -> Floats:
+        """(factors + 1, factors, copies): the placements, with the long axis last."""
+        return np.ascontiguousarray(self.placements[..., :-1].transpose(1, 2, 0), dtype=np.float32)
 
-        The item curves are in single precision, whose error is far below that of the rule.
-        """
-        copies, slots = self.copies, _slots(self.copies.boundaries)
+    @cached_property
+    def _prior(self) -> Floats:
+        """By copy: the log of the prior as a quadratic form in (point, 1)."""
+        placements = self.placements[..., :-1].copy()
+        return -0.5 * (placements @ placements.mT.copy()).reshape(len(placements), -1)
+
+    def _posteriors(
+        self, slopes: Floats, intercepts: Floats
+    ) -> Iterator[tuple[slice, list[Curves], Floats, Floats]]:
+        """For each run of copies: their item curves, posteriors (nodes, copies) and log-likelihoods."""
         unit, products, log_weights = _expanded(self.rule)
-        single = unit.astype(np.float32)
-        single_across = np.ascontiguousarray(single.T)
-        value = float(copies.counts @ np.linalg.slogdet(self.placements)[1])
-        sums, second = np.zeros((unit.shape[1], len(intercepts))), np.empty(self.placements.shape)
-        for rows in copies.blocks(len(unit) * len(slots.item) // 3, least=1):
-            counts, placement = copies.counts[rows], self.placements[rows]
-            # Only the active boundaries are evaluated: two for a graded item, however many it has.
-            own = _first_active(copies, rows)[:, slots.item] + slots.category_above - 1
-            active = np.take_along_axis(copies.active[rows], own, axis=1).astype(np.float32)
-            coefficients = placement[..., :-1] @ slopes[slots.item].T
-            coefficients[:, -1] += intercepts[own]
-            normalisers, passing = slots.curves(single @ coefficients.astype(np.float32))
-            posterior = self._prior_and_tally(rows, slopes) @ products.T + log_weights
-            posterior -= (normalisers @ active[..., None])[..., 0]
-            peak = exponentiate(posterior)
-            total = posterior.sum(axis=1)
-            value += float(counts @ (peak + np.log(total)))
-            posterior /= total[:, None]
-            second[rows] = placement.mT @ (posterior @ products).reshape(placement.shape) @ placement
-            passed = placement.mT @ (single_across * posterior[:, None].astype(np.float32) @ passing)
-            passed *= (active * counts[:, None])[:, None]
-            for running, part in zip(sums, passed.swapaxes(0, 1), strict=True):
-                running += np.bincount(own.ravel(), part.ravel(), len(running))
-        return value, sums, second
-
-    def _prior_and_tally(self, rows: slice, slopes: Floats) -> Floats:
-        """Their share of the log-posterior is a quadratic form in (point, 1)."""
-        placement = self.placements[rows, :, :-1]
-        form = -0.5 * placement @ placement.mT
-        form[:, -1] += (placement @ (self.copies.tally[rows] @ slopes)[..., None])[..., 0]
-        return form.reshape(len(form), -1)
+        unit = unit.astype(np.float32)
+        for rows in self.copies.blocks(len(unit) * len(slopes) // 2, least=LEAST_ROWS):
+            curves = [
+                family.curves(rows, unit, self._across[..., rows], slopes, intercepts)
+                for family in self.families
+            ]
+            posterior = products @ self._prior[rows].T + log_weights[:, None]
+            for own in curves:
+                posterior += own.log_likelihood
+            peak = exponentiate(posterior, axis=0)
+            total = posterior.sum(axis=0)
+            posterior /= total
+            yield rows, curves, posterior, peak + np.log(total)
 
     def _information(self, rule: Rule, slopes: Floats, intercepts: Floats) -> Floats:
         copies, boundaries = self.copies, self.copies.boundaries
@@ -99,7 +114,8 @@ class AdaptiveNodes:
             normalisers, passing = boundaries.curves(
                 (flat @ coefficients).reshape(len(design), len(unit), -1)
             )
-            posterior = self._prior_and_tally(rows, slopes) @ products.T + log_weights
+            posterior = self._prior[rows] @ products.T + log_weights
+            posterior += (design[..., :-1] @ (copies.tally[rows] @ slopes)[..., None])[..., 0]
             posterior -= (normalisers @ active[..., None])[..., 0]
             exponentiate(posterior)
             weights = posterior * (copies.counts[rows] / posterior.sum(axis=1))[:, None]
@@ -117,23 +133,15 @@ def _expanded(rule: Rule) -> tuple[Floats, Floats, Floats]:
     return unit, products, np.log(rule.weights) + 0.5 * (rule.points**2).sum(axis=1)
 
 
-def _slots(boundaries: Boundaries) -> Boundaries:
-    steps = boundaries.partial_credit
-    return Boundaries(np.where(steps, boundaries.counts, np.minimum(boundaries.counts, 2)), steps)
-
-
-def _first_active(patterns: Patterns, rows: slice) -> Ints:
-    """(rows, items): where each item's slots start, so that they cover its active boundaries."""
-    boundaries = patterns.boundaries
-    last_start = boundaries.first + boundaries.counts - _slots(boundaries).counts
-    positions = np.where(patterns.active[rows], np.arange(len(boundaries.item)), len(boundaries.item))
-    return np.minimum(np.minimum.reduceat(positions, boundaries.first, axis=1), last_start)
-
-
 def nanoseconds(patterns: Patterns, factors: int, level: int) -> float:
     """About what one evaluation takes."""
-    slots = _slots(patterns.boundaries)
-    a_node = 40 + slots.counts @ np.where(slots.partial_credit, 12, 4)
+    boundaries = patterns.boundaries
+    a_node = (
+        40
+        + np.where(
+            boundaries.partial_credit, 12 * boundaries.counts, 4 * np.minimum(boundaries.counts, 2)
+        ).sum()
+    )
     a_copy = 4000 + 100 * len(patterns.passes) + len(_rule(factors, level).points) * a_node
     return float(_copies_needed(patterns).sum() * a_copy)
 
@@ -146,7 +154,7 @@ def _rule(factors: int, level: int) -> Rule:
     return shells(factors, 7 if level else 5, 3 + 2 * level, max(level, 1))
 
 
-def adapt(level: int, axes: Floats, patterns: Patterns, slopes: Floats, intercepts: Floats) -> AdaptiveNodes:
+def adapt(level: int, patterns: Patterns, slopes: Floats, intercepts: Floats) -> AdaptiveNodes:
     """Nodes with each posterior's mode and curvature or, above the first level, its mean and covariance."""
     found = [_modes(patterns, rows, slopes, intercepts) for rows in patterns.blocks(len(intercepts))]
     centres, precisions = (np.concatenate(parts) for parts in zip(*found, strict=True))
@@ -154,19 +162,22 @@ def adapt(level: int, axes: Floats, patterns: Patterns, slopes: Floats, intercep
     source, first = np.arange(len(times)).repeat(times), times.cumsum() - times
     copies = patterns.taken(source, (patterns.counts / times)[source])
     turns = _turns(copies, np.arange(len(source)) - first[source], factors)
+    families = families_of(copies)
 
     def placed(level: int, centres: Floats, covariances: Floats) -> AdaptiveNodes:
-        placements = np.pad(turns @ np.linalg.cholesky(covariances).mT, [(0, 0), (0, 1), (0, 1)])
+        roots = np.linalg.cholesky(covariances)
+        log_volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        placements = np.pad(turns @ roots.mT, [(0, 0), (0, 1), (0, 1)])
         placements[:, -1, :-1], placements[:, -1, -1] = centres, 1
         rules = _rule(factors, level), _rule(factors, level - (level > 1))
-        return AdaptiveNodes(*rules, axes, copies, first, placements)
+        return AdaptiveNodes(*rules, copies, families, first, placements, log_volumes)
 
     # A posterior's tails are heavier than its curvature at the mode suggests.
     covariances = 1.08 * np.linalg.inv(precisions)[source]
     nodes = placed(0, centres[source], covariances)
     if not level:
         return nodes
-    second = nodes.posteriors(slopes, intercepts)[2]
+    second = nodes.mean_products(slopes, intercepts)
     means = second[:, -1, :-1]
     variances = second[:, :-1, :-1] - means[:, :, None] * means[:, None]
     # Halfway between the two serves lopsided posteriors best, and is always positive definite.

@@ -1,14 +1,18 @@
 """Bifactor integration, two dimensions at a time. Slopes have two columns: general and specific.
 
-A domain has far fewer distinct patterns than the whole scale, so its factor is integrated once for each.
+A domain has far fewer distinct patterns than the whole scale, and each half of it fewer again. At one node
+of the general factor, a matrix product of the two halves integrates the specific factor for all patterns.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from psychoval.irt.likelihood.grid import NodeTable, exponentiate
+from psychoval.irt.likelihood.grid import EVERY, NodeTable, exponentiate
+from psychoval.irt.likelihood.halves import Halves
 from psychoval.irt.likelihood.information import (
     Detail,
     Integral,
@@ -19,7 +23,7 @@ from psychoval.irt.likelihood.information import (
 )
 from psychoval.irt.likelihood.patterns import Patterns, runs
 from psychoval.numerics.quadrature import Rule
-from psychoval.results import Bools, Floats, Ints
+from psychoval.results import Bools, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,67 +36,62 @@ class Cluster:
 
 
 class _Planes:
-    """For some rows, a cluster's distinct patterns and their posteriors on its two factors."""
+    """A cluster's likelihoods on its two factors. `heads` and `tails` are (general, specific, patterns)."""
 
-    def __init__(self, table: NodeTable, positions: Ints, general_nodes: int) -> None:
-        self.table, self.first = table, positions.min()
-        self.kind = positions - self.first
-        self.runs = list(runs(self.kind.max() + 1, len(table.points)))
-        self.planes, margins, peaks = [], [], []
-        for run in self.runs:
-            plane = table.log_joint(self._shifted(run)).reshape(
-                -1, len(table.points) // general_nodes, general_nodes
-            )
-            peaks.append(exponentiate(plane))
-            margins.append(plane.sum(axis=1))
-            self.planes.append(plane)
-        self.margins = np.vstack(margins)
-        self.log_margins = np.vstack(peaks) + np.log(self.margins)
+    def __init__(self, table: NodeTable, halves: Halves, general_nodes: int) -> None:
+        self.table, self.halves = table, halves
+        self.columns, self.tally = table.factors_of(EVERY)
+        self.planes = (table.table @ self.columns).reshape(general_nodes, -1, len(self.tally))
+        peaks = exponentiate(self.planes).T.copy()
+        self.heads, self.tails = np.split(self.planes, [halves.head_count], axis=2)
+        self.margins = self.integrated(self.heads)
+        self.log_margins = np.log(self.margins)
+        self.log_margins += peaks.take(halves.head, axis=0)
+        self.log_margins += peaks[halves.head_count :].take(halves.tail, axis=0)
 
-    def _shifted(self, run: slice) -> slice:
-        return slice(run.start + self.first, run.stop + self.first)
+    @cached_property
+    def _general_runs(self) -> list[slice]:
+        return list(runs(len(self.planes), self.heads.shape[2] * self.tails.shape[2], least=1))
 
-    def _by_kind(self, weights: Floats) -> Floats:
-        cells = self.kind[:, None] * weights.shape[1] + np.arange(weights.shape[1])
-        sums = np.bincount(cells.ravel(), weights.ravel(), self.margins.size)
-        return np.asarray(sums, dtype=float).reshape(self.margins.shape)
+    def integrated(self, heads: Floats) -> Floats:
+        """(kinds, general nodes): these heads times the tails, summed over the specific nodes."""
+        sums = np.empty((len(heads), len(self.halves.cells)), heads.dtype)
+        for run in self._general_runs:
+            products = heads[run].mT @ self.tails[run]
+            products.reshape(len(products), -1).take(self.halves.cells, axis=1, out=sums[run], mode="clip")
+        return sums.T.copy()
 
-    def add(self, weights: Floats) -> Floats:
-        """Add the rows' weighted posteriors (rows, general nodes) to the table, which uses up the planes.
+    def add(self, shares: Floats) -> None:
+        """Add the kinds' weighted posteriors (kinds, general nodes) to the table. It uses up the planes."""
+        ratios = (shares / self.margins).T.copy()
+        size = self._general_runs[0].stop
+        paired = np.zeros((size, self.heads.shape[2], self.tails.shape[2]), ratios.dtype)
+        cells = (np.arange(size)[:, None] * paired[0].size + self.halves.cells).ravel()
+        for run in self._general_runs:
+            paired.reshape(-1)[cells[: ratios[run].size]] = ratios[run].ravel()
+            own, heads, tails = paired[: run.stop - run.start], self.heads[run], self.tails[run]
+            of_heads = tails @ own.mT
+            tails *= heads @ own
+            heads *= of_heads
+        self.table.add(self.columns, self.tally, self.planes.reshape(-1, len(self.tally)))
 
-        Returns each row's weighted sums of the specific factor and its square.
-        """
-        shares = self._by_kind(weights) / self.margins
-        specific = self.table.points[:: weights.shape[1], 1]
-        given = np.concatenate([np.array([specific, specific**2]) @ plane for plane in self.planes])
-        for run, plane in zip(self.runs, self.planes, strict=True):
-            plane *= shares[run, None, :]
-            joint = plane.reshape(len(plane), -1)
-            self.table.add(self._shifted(run), joint, joint @ self.table.points)
-        return np.einsum("nmg,ng->nm", (given / self.margins[:, None])[self.kind], weights)
-
-    def scores(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Given the general factor: the score's summed variance, and its mean by pattern and node."""
-        table, shares = self.table, self._by_kind(weights)
+    def scores(self, shares: Floats) -> tuple[Floats, Floats]:
+        """Given the general factor: the score's summed variance, and its mean by kind and node."""
+        table, halves = self.table, self.halves
         theta, passing = (
-            np.ascontiguousarray(
-                values.reshape(*self.planes[0].shape[1:], -1).swapaxes(0, 1), dtype=np.float32
-            )
+            values.reshape(*self.planes.shape[:2], -1).astype(np.float32)
             for values in (table.points, table.passing)
         )
+        heads, tails = self.heads.mT.copy(), self.tails.mT.copy()
         width = table.slopes.size + passing.shape[-1]
         variance, means = np.zeros((width, width)), np.zeros((*shares.shape, width), dtype=np.float32)
-        for run, plane in zip(self.runs, self.planes, strict=True):
-            kinds, nodes = np.nonzero(shares[run])
-            for batch in runs(len(kinds), width * theta.shape[1] // 3):
-                kind, node = kinds[batch], nodes[batch]
-                scores = node_scores(
-                    table.patterns, kind + run.start + self.first, theta[node], passing[node]
-                )
-                part, means[kind + run.start, node] = spread(
-                    scores, plane[kind, :, node], shares[run][kind, node]
-                )
-                variance += part
+        kinds, nodes = np.nonzero(shares)
+        for batch in runs(len(kinds), width * theta.shape[1] // 3):
+            kind, node = kinds[batch], nodes[batch]
+            scores = node_scores(halves.kinds, kind, theta[node], passing[node])
+            plane = heads[node, halves.head[kind]] * tails[node, halves.tail[kind]]
+            part, means[kind, node] = spread(scores, plane, shares[kind, node])
+            variance += part
         return variance, means
 
 
@@ -102,68 +101,79 @@ class BifactorGrid:
     clusters: list[Cluster]
 
     def integrate(
-        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None, single: bool
     ) -> Integral:
-        general = self.general.points[:, 0]
-        chunk = max(24_000 // len(self.clusters), 1000)  # rows whose planes are held at once
-        tables, positions = [], []
-        parameters: list[Ints] = []
-        for cluster in self.clusters:
-            distinct, position = patterns.distinct_on(cluster.items, chunk)
-            own = cluster.items[patterns.boundaries.item]
-            tables.append(NodeTable(distinct, slopes[cluster.items], intercepts[own], self._plane(cluster)))
-            positions.append(position)
-            parameters.append(np.flatnonzero(np.concatenate([cluster.items, cluster.items, own])))
-        moments = np.zeros((len(patterns.counts), 2, self.clusters[-1].factor + 1))
-        value, missing = 0.0, np.zeros(())
-        for start in range(0, len(patterns.counts), chunk):
-            rows = slice(start, start + chunk)
-            counts = patterns.counts[rows]
-            parts = [
-                _Planes(table, own[rows], len(general)) for table, own in zip(tables, positions, strict=True)
-            ]
-            posterior = np.log(self.general.weights) + sum(part.log_margins[part.kind] for part in parts)
+        items = [cluster.items for cluster in self.clusters]
+        positions = [np.flatnonzero(np.r_[own, own, own[patterns.boundaries.item]]) for own in items]
+        order = np.concatenate(positions).argsort()
+        value, gradient = 0.0, np.zeros(len(order))
+        information = np.zeros((len(order), len(order))) if detail else None
+        for counts, parts, posterior in self._posteriors(patterns, slopes, intercepts, single):
             peak = exponentiate(posterior)
-            total = posterior.sum(axis=1)
+            total = posterior @ np.ones(posterior.shape[1], posterior.dtype)
             value += float(counts @ (peak + np.log(total)))
             if detail:
-                missing = missing + _score_variance(parts, posterior, counts, detail.cutoff)
-            posterior *= (counts / total)[:, None]
-            moments[rows, :, 0] = posterior @ np.column_stack([general, general**2])
-            for cluster, part in zip(self.clusters, parts, strict=True):
-                moments[rows, :, cluster.factor] += part.add(posterior)
-        moments /= patterns.counts[:, None, None]
-        return Integral(value, *_assemble(tables, parameters, missing if detail else None), moments)
+                information -= _score_variance(parts, posterior, counts, detail.cutoff)[np.ix_(order, order)]
+            weights = (counts / total).astype(total.dtype)
+            for part, own in zip(parts, positions, strict=True):
+                part.add(part.halves.by_kind(weights, posterior))
+                own_gradient, complete = part.table.derivatives(detail is not None)
+                gradient[own] += own_gradient
+                if information is not None:
+                    information[np.ix_(own, own)] += complete
+        return Integral(value, gradient, information)
 
-    def _plane(self, cluster: Cluster) -> Rule:
-        general, specific = self.general.points[:, 0], cluster.rule.points[:, 0]
-        points = np.column_stack([np.tile(general, len(specific)), specific.repeat(len(general))])
-        return Rule(points, cluster.rule.weights.repeat(len(general)))
+    def moments(self, patterns: Patterns, slopes: Floats, intercepts: Floats, axes: Floats) -> Floats:
+        """The factors are independent, so the axes are their own."""
+        found = []
+        for _, parts, posterior in self._posteriors(patterns, slopes, intercepts, False):
+            exponentiate(posterior)
+            posterior /= posterior.sum(axis=1, keepdims=True)
+            found.append(moments := np.zeros((len(posterior), 2, self.clusters[-1].factor + 1)))
+            moments[..., 0] = posterior @ self.general.points ** [1, 2]
+            for cluster, part in zip(self.clusters, parts, strict=True):
+                for power in (1, 2):
+                    given = part.integrated(part.heads * cluster.rule.points**power) / part.margins
+                    moments[:, power - 1, cluster.factor] += np.vecdot(given[part.halves.kind], posterior)
+        return np.vstack(found)
+
+    def _posteriors(
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, single: bool
+    ) -> Iterator[tuple[Floats, list[_Planes], Floats]]:
+        """By chunk of rows: its counts, each cluster's planes, and log-posteriors of the general factor."""
+        general = self.general.points[:, 0]
+        for counts, by_cluster in Halves.in_chunks(patterns, [cluster.items for cluster in self.clusters]):
+            parts = []
+            for cluster, halves in zip(self.clusters, by_cluster, strict=True):
+                points = np.column_stack(
+                    [
+                        general.repeat(len(cluster.rule.points)),
+                        np.tile(cluster.rule.points[:, 0], len(general)),
+                    ]
+                )
+                # Each half takes the root of the specific factor's weights.
+                plane = Rule(points, np.tile(np.sqrt(cluster.rule.weights), len(general)))
+                own = slopes[cluster.items], intercepts[cluster.items[patterns.boundaries.item]]
+                parts.append(_Planes(NodeTable(halves.patterns, *own, plane, single), halves, len(general)))
+            first, *others = parts
+            prior = np.log(self.general.weights).astype(first.table.precision)
+            posterior = (first.log_margins + prior).take(first.halves.kind, axis=0)
+            for part in others:
+                posterior += part.log_margins.take(part.halves.kind, axis=0)
+            yield counts, parts, posterior
 
 
 def _score_variance(parts: list[_Planes], posterior: Floats, counts: Floats, cutoff: float) -> Floats:
     """The variance given the general factor, cluster by cluster, plus that of the conditional means."""
     likely = posterior * (posterior > cutoff)
-    shares = likely * (counts / likely.sum(axis=1))[:, None]
-    within, means = zip(*(part.scores(shares) for part in parts), strict=True)
+    shares = counts / likely.sum(axis=1)
+    within, means = zip(*(part.scores(part.halves.by_kind(shares, likely)) for part in parts), strict=True)
     total = block_diag(*within)
     nodes, weights, sizes = likely_nodes(likely, cutoff)
     for batch, size in similar_rows(sizes, len(total)):
         scores = [
-            own[part.kind[batch, None], nodes[batch, :size]] for part, own in zip(parts, means, strict=True)
+            own[part.halves.kind[batch, None], nodes[batch, :size]]
+            for part, own in zip(parts, means, strict=True)
         ]
         total += spread(np.concatenate(scores, axis=2), weights[batch, :size], counts[batch])[0]
     return total
-
-
-def _assemble(
-    tables: list[NodeTable], positions: list[Ints], missing: Floats | None
-) -> tuple[Floats, Floats | None]:
-    order = np.concatenate(positions).argsort()
-    gradient = np.empty(len(order))
-    information = None if missing is None else -missing[np.ix_(order, order)]
-    for table, own in zip(tables, positions, strict=True):
-        gradient[own], complete = table.derivatives(information is not None)
-        if information is not None:
-            information[np.ix_(own, own)] += complete
-    return gradient, information

@@ -1,7 +1,6 @@
 """Integration on nodes that all patterns share, so that the posterior is one matrix product."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,51 +16,61 @@ from psychoval.irt.likelihood.information import (
 )
 from psychoval.irt.likelihood.patterns import Patterns
 from psychoval.numerics.quadrature import Rule
-from psychoval.results import Floats
+from psychoval.results import Floats, Ints
+
+EVERY = slice(None)
 
 
-def exponentiate(logs: Floats) -> Floats:
-    """In place, the exponential relative to the peak along the second axis. Returns the peaks."""
-    if logs.ndim == 2:  # on short rows, finding the peak's place is faster than finding its value
+def exponentiate(logs: Floats, axis: int = 1) -> Floats:
+    """In place, the exponential relative to the peak along an axis. Returns the peaks."""
+    if logs.ndim == 2 and axis:  # on short rows, finding the peak's place is faster than finding its value
         peak = logs[np.arange(len(logs)), logs.argmax(axis=1), None]
     else:
-        peak = logs.max(axis=1, keepdims=True)
+        peak = logs.max(axis=axis, keepdims=True)
     logs -= peak
-    logs.clip(-50, 0, out=logs)  # subnormal numbers would slow every later product
+    logs.clip(-50 if logs.dtype == float else -25, 0, out=logs)  # subnormal numbers would slow later products
     np.exp(logs, out=logs)
-    return peak[:, 0]
+    return peak.squeeze(axis)
 
 
 class NodeTable:
     """Item curves at shared nodes, and running sums of the posterior over the patterns."""
 
-    def __init__(self, patterns: Patterns, slopes: Floats, intercepts: Floats, rule: Rule) -> None:
-        self.patterns, self.slopes, self.points = patterns, slopes, rule.points
+    def __init__(
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, rule: Rule, single: bool = False
+    ) -> None:
+        self.patterns, self.precision = patterns, np.float32 if single else np.float64
+        self.slopes, self.points = slopes.astype(self.precision), rule.points.astype(self.precision)
         logits = rule.points @ slopes[patterns.boundaries.item].T + intercepts
         normalisers, self.passing = patterns.boundaries.curves(logits)
         # A boundary that is active in every pattern needs no column of its own.
         self.varying = patterns.varying
         shared = np.log(rule.weights) - normalisers @ ~self.varying
-        self.table = np.concatenate([shared[None], -normalisers.T[self.varying], rule.points.T])
-        self.columns = len(self.table) - slopes.shape[1]
-        self.sums = np.zeros((self.columns, len(rule.points)))
+        self.table = np.concatenate(
+            [shared[:, None], -normalisers.compress(self.varying, axis=1), rule.points],
+            axis=1,
+            dtype=self.precision,
+        )
+        self.columns = len(patterns.design)
+        self.sums = np.zeros((len(rule.points), self.columns))
         self.tallied = np.zeros(slopes.T.shape)
 
-    def log_joint(self, rows: slice) -> Floats:
-        """(rows, nodes)."""
-        tally = self.patterns.tally[rows].astype(float)
-        left = np.empty((len(tally), len(self.table)))
-        left[:, : self.columns] = self.patterns.design[rows]
-        left[:, self.columns :] = tally @ self.slopes
-        return left @ self.table
+    def factors_of(self, rows: slice) -> tuple[Floats, Floats]:
+        """The columns that the table multiplies, one for each of the rows; and the rows' tallies."""
+        tally = self.patterns.tally[rows].astype(self.precision)
+        columns = np.empty((self.table.shape[1], len(tally)), self.precision)
+        columns[: self.columns] = self.patterns.design[:, rows]
+        np.matmul(self.slopes.T, tally.T, out=columns[self.columns :])
+        return columns, tally
 
-    def add(self, rows: slice, weighted_posterior: Floats, weighted_means: Floats) -> None:
-        self.sums += self.patterns.design[rows].astype(float).T @ weighted_posterior
-        self.tallied += weighted_means.T @ self.patterns.tally[rows].astype(float)
+    def add(self, columns: Floats, tally: Floats, weighted: Floats, nodes: Ints | slice = EVERY) -> None:
+        """`weighted` is (nodes, rows): each row's posterior times its count."""
+        self.sums[nodes] += weighted @ columns[: self.columns].T
+        self.tallied += self.points[nodes].T @ weighted @ tally
 
     def derivatives(self, with_information: bool) -> tuple[Floats, Floats | None]:
         """The gradient and the complete information."""
-        exposure = self.sums[self.varying.cumsum() * self.varying].T
+        exposure = self.sums.take(self.varying.cumsum() * self.varying, axis=1)
         design = np.ones((len(self.points), self.points.shape[1] + 1))
         design[:, :-1] = self.points
         boundaries = self.patterns.boundaries
@@ -75,39 +84,65 @@ class NodeTable:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    rule: Rule
-    axes: Floats
+    """Neighbouring patterns have similar scores, so each run of them needs only some of the nodes."""
 
-    @cached_property
-    def _powers(self) -> Floats:
-        points = self.rule.points
-        return np.column_stack([np.ones(len(points)), points, (points @ self.axes.T) ** 2])
+    rule: Rule
+    windows: list[tuple[slice, Ints | slice]]  # rows, and their nodes
+
+    @classmethod
+    def pruned(
+        cls, rule: Rule, depth: float, patterns: Patterns, slopes: Floats, intercepts: Floats
+    ) -> "Grid":
+        """A run keeps the nodes at which any of its log-posteriors is within `depth` of its peak."""
+        width = len(patterns.design)
+        blocks = list(patterns.blocks(len(rule.points) * (width + 30) // 60 + 1, max(64, width // 3)))
+        if len(blocks) < 3:
+            return cls(rule, [(slice(0, len(patterns.counts)), EVERY)])
+        table = NodeTable(patterns, slopes, intercepts, rule, single=True)
+
+        def window(rows: slice) -> Ints:
+            logs = table.table @ table.factors_of(rows)[0]
+            return np.flatnonzero((logs > logs.max(axis=0) - depth).any(axis=1))
+
+        return cls(rule, [(rows, window(rows)) for rows in blocks])
 
     def integrate(
-        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None, single: bool
     ) -> Integral:
-        points = self.rule.points
-        table = NodeTable(patterns, slopes, intercepts, self.rule)
-        moments = np.empty((len(patterns.counts), 2, points.shape[1]))
+        table = NodeTable(patterns, slopes, intercepts, self.rule, single)
         value, missing = 0.0, np.zeros(())
-        if detail:
-            theta, passing = points.astype(np.float32), table.passing.astype(np.float32)
-        for rows in patterns.blocks(len(points) + len(table.table), max(48, len(table.table) // 3)):
-            counts = patterns.counts[rows]
-            posterior = table.log_joint(rows)
-            peak = exponentiate(posterior)
-            sums = posterior @ self._powers
-            value += float(counts @ (peak + np.log(sums[:, 0])))
-            moments[rows] = (sums[:, 1:] / sums[:, :1]).reshape(len(counts), 2, -1)
+        for rows, nodes in self.windows:
+            counts, (columns, tally) = patterns.counts[rows], table.factors_of(rows)
+            posterior = table.table[nodes] @ columns
+            peak = exponentiate(posterior, axis=0)
+            total = posterior.sum(axis=0)
+            value += float(counts @ (peak + np.log(total)))
             if detail:
-                nodes, weights, sizes = likely_nodes(posterior, detail.cutoff)
-                for batch, size in similar_rows(sizes, slopes.size + len(intercepts)):
-                    own, members = nodes[batch, :size], batch + rows.start
-                    scores = node_scores(
-                        patterns, members, theta.take(own, axis=0), passing.take(own, axis=0)
-                    )
-                    missing = missing + spread(scores, weights[batch, :size], counts[batch])[0]
-            posterior *= (counts / sums[:, 0])[:, None]
-            table.add(rows, posterior, counts[:, None] * moments[rows, 0])
+                missing = missing + _score_variance(table, rows, nodes, posterior.T.copy(), detail.cutoff)
+            posterior *= (counts / total).astype(table.precision)
+            table.add(columns, tally, posterior, nodes)
         gradient, complete = table.derivatives(detail is not None)
-        return Integral(value, gradient, None if complete is None else complete - missing, moments)
+        return Integral(value, gradient, None if complete is None else complete - missing)
+
+    def moments(self, patterns: Patterns, slopes: Floats, intercepts: Floats, axes: Floats) -> Floats:
+        table, points = NodeTable(patterns, slopes, intercepts, self.rule), self.rule.points
+        powers = np.column_stack([np.ones(len(points)), points, (points @ axes.T) ** 2])
+        sums = np.empty((len(patterns.counts), powers.shape[1]))
+        for rows, nodes in self.windows:
+            posterior = table.table[nodes] @ table.factors_of(rows)[0]
+            exponentiate(posterior, axis=0)
+            sums[rows] = posterior.T @ powers[nodes]
+        return (sums[:, 1:] / sums[:, :1]).reshape(len(sums), 2, -1)
+
+
+def _score_variance(
+    table: NodeTable, rows: slice, window: Ints | slice, posterior: Floats, cutoff: float
+) -> Floats:
+    theta, passing = table.points[window].astype(np.float32), table.passing[window].astype(np.float32)
+    nodes, weights, sizes = likely_nodes(posterior, cutoff)
+    total = np.zeros(())
+    for batch, size in similar_rows(sizes, table.slopes.size + passing.shape[1]):
+        own, members = nodes[batch, :size], batch + rows.start
+        scores = node_scores(table.patterns, members, theta.take(own, axis=0), passing.take(own, axis=0))
+        total = total + spread(scores, weights[batch, :size], table.patterns.counts[members])[0]
+    return total

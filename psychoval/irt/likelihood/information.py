@@ -27,7 +27,6 @@ class Integral:
     value: float
     gradient: Floats
     information: Floats | None
-    moments: Floats  # (patterns, 2, factors): the posterior means of theta and of (axes @ theta) ** 2
 
 
 def slope_and_intercept_gradient(boundaries: Boundaries, tallied: Floats, passing: Floats) -> Floats:

@@ -16,24 +16,36 @@ from psychoval.results import Floats, Ints
 COARSEST = {1: (1.5, 7.0), 2: (1.7, 5.4), 3: (2.0, 5.0), 4: (2.1, 4.8)}
 FINEST = {1: 7, 2: 4}  # the last level worth its cost; 3 with more factors
 REFINEMENT = 0.82
+LEAST_DEPTH, DEEPENING = 16, 6  # nodes whose log-posterior is further below the peak are pruned
 MOST_GRID_CELLS = 3e7  # nodes x boundaries
 
 
 class Nodes(Protocol):
     def integrate(
-        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None
-    ) -> Integral: ...
+        self, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None, single: bool
+    ) -> Integral:
+        """`single` allows single precision, which serves for the first steps of a climb."""
+
+
+class Placed(Nodes, Protocol):
+    def moments(self, patterns: Patterns, slopes: Floats, intercepts: Floats, axes: Floats) -> Floats:
+        """(patterns, 2, factors): the posterior means of theta and of (axes @ theta) ** 2."""
 
 
 def log_likelihood(
-    nodes: Nodes, patterns: Patterns, slopes: Floats, intercepts: Floats, detail: Detail | None = None
+    nodes: Nodes,
+    patterns: Patterns,
+    slopes: Floats,
+    intercepts: Floats,
+    detail: Detail | None = None,
+    single: bool = False,
 ) -> Integral | None:
     """None if graded intercepts are out of order."""
     upper = patterns.boundaries.ordered
     gaps = intercepts[upper] - intercepts[upper + 1]
     if (gaps <= 0).any():
         return None
-    result = nodes.integrate(patterns, slopes, intercepts, detail)
+    result = nodes.integrate(patterns, slopes, intercepts, detail, single)
     result.value += float(patterns.passes @ intercepts)
     result.gradient[slopes.size :] += patterns.passes
     if len(upper):
@@ -56,27 +68,21 @@ def general_and_specific(slopes: Floats) -> Floats:
 
 
 def choose_nodes(
-    patterns: Patterns,
-    slopes: Floats,
-    intercepts: Floats,
-    specific: Ints | None,
-    level: int,
-    axes: Floats | None = None,
-) -> Nodes:
+    patterns: Patterns, slopes: Floats, intercepts: Floats, specific: Ints | None, level: int
+) -> Placed:
     """Nodes for the sharpest posterior that these items can give. Each level is finer than the last.
 
-    `specific` gives each item's specific factor in a bifactor model, or 0. `axes` are the directions
-    along which second moments are wanted.
+    `specific` gives each item's specific factor in a bifactor model, or 0.
     """
     weighted = slopes * np.sqrt(patterns.boundaries.peak_information(intercepts))[:, None]
     factors = slopes.shape[1]
     if specific is not None:
         return _bifactor_nodes(weighted, specific, level)
-    axes = np.eye(factors) if axes is None else axes
     precision = np.eye(factors) + weighted.T @ weighted
     if factors in COARSEST and _grid_is_better(patterns, weighted, precision, level):
-        return Grid(lattice(precision, *_fineness(factors, level)), axes)
-    return adapt(level, axes, patterns, slopes, intercepts)
+        rule = lattice(precision, *_fineness(factors, level))
+        return Grid.pruned(rule, LEAST_DEPTH + DEEPENING * level, patterns, slopes, intercepts)
+    return adapt(level, patterns, slopes, intercepts)
 
 
 def _fineness(factors: int, level: int) -> tuple[float, float]:

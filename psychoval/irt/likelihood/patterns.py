@@ -11,6 +11,7 @@ For a partial credit answer all of the item's boundaries are.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -95,10 +96,10 @@ class Boundaries:
 class Patterns:
     boundaries: Boundaries
     counts: Floats  # (patterns,)
+    categories: Ints  # (patterns, items); -1 is missing
     tally: Ints  # (patterns, items)
     active: Ints  # (patterns, boundaries)
     passes: Floats  # (boundaries,): how many answers pass it and count toward its intercept
-    _distinct: dict[tuple[bytes, int], tuple["Patterns", Ints]] = field(default_factory=dict, init=False)
     _parts: dict[int, list["Patterns"]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -113,7 +114,8 @@ class Patterns:
             wide = steps[boundaries.item]
             passed[:, wide] = distance[:, wide] >= 0
             active[:, wide] = distance[:, wide] >= -boundaries.category_above[wide]
-        return cls(boundaries, counts, tally, active.view(np.int8), np.einsum("n,nb->b", counts, passed))
+        passes = np.einsum("n,nb->b", counts, passed)
+        return cls(boundaries, counts, categories, tally, active.view(np.int8), passes)
 
     @cached_property
     def varying(self) -> Bools:
@@ -122,42 +124,44 @@ class Patterns:
 
     @cached_property
     def design(self) -> Ints:
-        """A column of ones, then `active` at the varying boundaries."""
-        return np.hstack(
-            [np.ones((len(self.active), 1), np.int8), self.active.compress(self.varying, axis=1)]
+        """(columns, patterns): ones, then `active` at the varying boundaries."""
+        return np.vstack([np.ones((1, len(self.active)), np.int8), self.active.T[self.varying]]).copy("C")
+
+    def on(self, items: Bools) -> "Patterns":
+        """The same rows with only these items."""
+        kept = items[self.boundaries.item]
+        return Patterns(
+            Boundaries(self.boundaries.counts[items], self.boundaries.partial_credit[items]),
+            self.counts,
+            self.categories.compress(items, axis=1),
+            self.tally.compress(items, axis=1),
+            self.active.compress(kept, axis=1),
+            self.passes[kept],
         )
 
-    def distinct_on(self, items: Bools, chunk: int) -> tuple["Patterns", Ints]:
-        """Some items' distinct patterns within each chunk of rows, and which of them each row has."""
-        if (key := (items.tobytes(), chunk)) not in self._distinct:
-            kept = items[self.boundaries.item]
-            tally, active = self.tally.compress(items, axis=1), self.active.compress(kept, axis=1)
-            rows, positions, found = [], [], 0
-            for start in range(0, len(tally), chunk):
-                own, _, position = collapse(
-                    np.hstack([tally[start : start + chunk], active[start : start + chunk]])
-                )
-                rows.append(own)
-                positions.append(position + found)
-                found += len(own)
-            tally, active = np.hsplit(np.vstack(rows), [tally.shape[1]])
-            boundaries = Boundaries(self.boundaries.counts[items], self.boundaries.partial_credit[items])
-            distinct = Patterns(boundaries, np.ones(found), tally, active, self.passes[kept])
-            self._distinct[key] = distinct, np.concatenate(positions)
-        return self._distinct[key]
+    def masked(self, kept: Bools) -> "Patterns":
+        """With the answers that are not kept (patterns, items) as missing. `passes` stay as they are."""
+        return replace(
+            self,
+            categories=np.where(kept, self.categories, -1),
+            tally=self.tally * kept,
+            active=self.active * kept[:, self.boundaries.item],
+        )
 
     def split(self, least: int) -> list["Patterns"]:
-        """One, two, four or eight parts of at least this many patterns. The first holds all the `passes`."""
+        """One, two, four or eight parts of at least this many patterns."""
         count = next(count for count in (8, 4, 2, 1) if count == 1 or len(self.counts) >= count * least)
         if count > 1 and count not in self._parts:
-            pieces = zip(
-                *(np.array_split(rows, count) for rows in (self.counts, self.tally, self.active)), strict=True
-            )
-            self._parts[count] = [
-                Patterns(self.boundaries, counts, tally, active, self.passes * (k == 0))
-                for k, (counts, tally, active) in enumerate(pieces)
-            ]
+            self._parts[count] = self.divided(count)
         return self._parts.get(count, [self])
+
+    def divided(self, count: int) -> list["Patterns"]:
+        """The first part holds all the `passes`."""
+        ends = np.linspace(0, len(self.counts), count + 1).astype(int)
+        return [
+            replace(self.taken(slice(start, end), self.counts[start:end]), passes=self.passes * (start == 0))
+            for start, end in pairwise(ends)
+        ]
 
     def blocks(self, width: int, least: int = 48) -> Iterator[slice]:
         return runs(len(self.counts), width, least)
@@ -175,8 +179,9 @@ class Patterns:
         kept = np.flatnonzero(counts)
         return self.taken(kept, counts[kept])
 
-    def taken(self, rows: Ints, counts: Floats) -> "Patterns":
-        return replace(self, counts=counts, tally=self.tally[rows], active=self.active[rows])
+    def taken(self, rows: Ints | slice, counts: Floats) -> "Patterns":
+        own = self.categories[rows], self.tally[rows], self.active[rows]
+        return Patterns(self.boundaries, counts, *own, self.passes)
 
 
 def runs(rows: int, width: int, least: int = 48) -> Iterator[slice]:
@@ -186,8 +191,31 @@ def runs(rows: int, width: int, least: int = 48) -> Iterator[slice]:
 
 
 def collapse(categories: Ints | Bools) -> tuple[Ints, Floats, Ints]:
-    """The distinct rows in a fixed order, how often each occurs, and which one each row is."""
-    rows = np.ascontiguousarray(categories, dtype=np.int8)
-    keys = rows.view(np.dtype((np.void, rows.shape[1]))).ravel()
-    _, first, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    return rows[first], counts.astype(float), inverse
+    """The distinct rows, how often each occurs, and which one each row is.
+
+    They are in order of their mean answer, so that neighbours have similar posteriors. Rows with many blanks
+    have wide ones, and come last.
+    """
+    rows = np.asarray(categories, dtype=np.int8)
+    columns = np.ascontiguousarray(rows.T) + 1
+    base = int(columns.max(initial=0)) + 1
+    answered = (columns > 0).sum(axis=0, dtype=np.int16)
+    mean = columns.sum(axis=0, dtype=np.int32) / (np.maximum(answered, 1) * base)
+    key = (1000 * (mean + (answered < 0.7 * answered.max(initial=0)))).astype(np.int64)
+    # The answers are appended as digits. Before the key would overflow, its rank takes its place.
+    room = 2000
+    for column in columns:
+        if room * base >= 2**63:
+            key, room = np.unique(key, return_inverse=True)[1], len(key)
+        key *= base
+        key += column
+        room *= base
+    _, inverse, counts = np.unique(key, return_inverse=True, return_counts=True)
+    return rows[examples(inverse)], counts.astype(float), inverse
+
+
+def examples(numbers: Ints) -> Ints:
+    """A position at which each of the numbers 0, 1, 2... stands."""
+    positions = np.empty(numbers.max(initial=-1) + 1, dtype=int)
+    positions[numbers] = np.arange(len(numbers))
+    return positions

@@ -92,8 +92,8 @@ def _several_factors(bank: Bank, responses: Responses) -> tuple[Floats, Floats]:
     slopes = slopes @ root if specific is None else general_and_specific(slopes)
 
     def moments(part: Patterns) -> Floats:
-        nodes = choose_nodes(part, slopes, intercepts, specific, 2 if specific is None else 3, root)
-        return nodes.integrate(part, slopes, intercepts, None).moments
+        nodes = choose_nodes(part, slopes, intercepts, specific, 2 if specific is None else 3)
+        return nodes.moments(part, slopes, intercepts, root)
 
     found = np.vstack(in_threads([partial(moments, part) for part in patterns.split(2000)]))
     used = np.arange(count) if specific is None else np.union1d(specific, 0)
@@ -121,6 +121,7 @@ def _with_guessing(
         boundaries=Boundaries(
             np.pad(old.counts, added, constant_values=1), np.pad(old.partial_credit, added)
         ),
+        categories=np.hstack([categories, categories[:, guessed]]),
         tally=np.pad(patterns.tally * (floors == 0), [(0, 0), added]),
         active=np.hstack([patterns.active, -(categories[:, guessed] == 1).astype(np.int8)]),
         passes=np.pad(patterns.passes, added),
