@@ -33,7 +33,7 @@ class Totals:
     def of(cls, scores: Ints, width: int) -> "Totals":
         """`scores` are (rows, items), from 0; -1 is missing."""
         given, totals = scores >= 0, scores.clip(0).sum(axis=1, dtype=int)
-        sets = 0 if given.all() else collapse(np.packbits(given, axis=1).view(np.int8))[2]
+        sets = 0 if given.all() else collapse(given)[2]
         _, first, of_row, counts = np.unique(
             sets * width * scores.shape[1] + totals,
             return_index=True,
