@@ -17,6 +17,8 @@ import numpy as np
 
 from psychoval.results import Bools, Floats, Ints
 
+FEW_ROWS = 500
+
 
 @dataclass(frozen=True, eq=False)
 class Boundaries:
@@ -193,18 +195,20 @@ def runs(rows: int, width: int, least: int = 48) -> Iterator[slice]:
 def collapse(categories: Ints | Bools) -> tuple[Ints, Floats, Ints]:
     """The distinct rows, how often each occurs, and which one each row is.
 
-    They are in order of their mean answer, so that neighbours have similar posteriors. Rows with many blanks
-    have wide ones, and come last.
+    Many rows go in order of their mean answer, so that neighbours have similar posteriors. Those with many
+    blanks have wide ones, and come last.
     """
     rows = np.asarray(categories, dtype=np.int8)
-    columns = np.ascontiguousarray(rows.T) + 1
-    base = int(columns.max(initial=0)) + 1
-    answered = (columns > 0).sum(axis=0, dtype=np.int16)
-    mean = columns.sum(axis=0, dtype=np.int32) / (np.maximum(answered, 1) * base)
-    key = (1000 * (mean + (answered < 0.7 * answered.max(initial=0)))).astype(np.int64)
+    columns = np.ascontiguousarray(rows.T)
+    base = int(columns.max(initial=0)) + 2
+    key = np.zeros(len(rows), np.int64)
+    if len(rows) > FEW_ROWS:
+        answered = (columns >= 0).sum(axis=0, dtype=np.int16)
+        mean = (columns + 1).sum(axis=0, dtype=np.int32) / (np.maximum(answered, 1) * base)
+        key += (1000 * (mean + (answered < 0.7 * answered.max()))).astype(np.int64)
     # The answers are appended as digits. Before the key would overflow, its rank takes its place.
     room = 2000
-    for column in columns:
+    for column in np.minimum(columns.view(np.uint8), base - 1):
         if room * base >= 2**63:
             key, room = np.unique(key, return_inverse=True)[1], len(key)
         key *= base
