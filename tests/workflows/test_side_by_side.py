@@ -1,6 +1,7 @@
 """Analyses that run in forked workers give what they give in one process."""
 
 import os
+import pickle
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 import psychoval as pv
 from psychoval.numerics.forks import in_background
 from psychoval.workflows.demo.trial import demo_plan
+from psychoval.workflows.validate.plan import ValidationPlan
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
@@ -36,3 +38,8 @@ def test_a_worker_is_another_process_and_its_error_arrives_whole():
 def test_a_worker_that_dies_gives_a_message():
     with in_background([lambda: os._exit(1)], 2) as (lost,), pytest.raises(pv.PsychovalError, match="died"):
         lost()
+
+
+def test_a_result_may_carry_any_part_of_the_plan():
+    plan = ValidationPlan(**yaml.safe_load(demo_plan()))
+    assert pickle.loads(pickle.dumps(plan)) == plan

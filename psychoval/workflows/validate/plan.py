@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     AllCriteria = Criteria
 else:
     AllKeys = joined("AllKeys", (analysis.keys for analysis in ANALYSES), StudyPlan)
-    AllCriteria = joined("Criteria", (analysis.limits for analysis in ANALYSES), Criteria)
+    AllCriteria = joined("AllCriteria", (analysis.limits for analysis in ANALYSES), Criteria)
 
 
 class ValidationPlan(AllKeys):

@@ -64,7 +64,9 @@ class Grouping(Measure):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if bool(self.order) == bool(self.higher_is):
-            raise ValueError("give 'higher_is' for numbers, or 'order' with the levels from best to worst")
+            raise ValueError(
+                "give one of two: 'higher_is' for numbers, or 'order' with the levels from best to worst"
+            )
         if self.order and (self.cut or len(set(map(code_key, self.order))) < max(len(self.order), 2)):
             raise ValueError("'order' takes two or more different levels, and no 'cut'")
         return self
