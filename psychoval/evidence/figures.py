@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Curves = Mapping[str, tuple[pd.DataFrame, Iterable[float]]]
 MOST_PRINTED_ITEMS = 20
-_MOST_POINTS = 1500
+_MOST_POINTS, _MOST_BINS = 1500, 30
 _GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.9}
 
 
@@ -70,6 +70,35 @@ def correlation_map(matrix: pd.DataFrame) -> "Figure":
 
 
 @styled
+def histograms(scores: Mapping[str, Floats], score: str, ends: tuple[float, float] | None) -> "Figure":
+    """Each panel's scores, in the same bins. `ends` are the lowest and the highest possible."""
+    figure, axes = _titled(scores, 1.9, 3, sharex=True, sharey=True)
+    edges = _bins(np.concatenate(list(scores.values())), ends)
+    for panel, values in zip(axes, scores.values(), strict=True):
+        shares = 100 * np.histogram(values, edges)[0] / len(values)
+        panel.stairs(shares, edges, fill=True, facecolor="#bcd9ec", edgecolor=COLOURS[0], linewidth=0.9)
+        panel.grid(False, axis="x")
+        panel.locator_params(nbins=5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=2)
+    for panel in axes[::3]:
+        panel.set_ylabel("% of patients")
+    figure.supxlabel(score)
+    return figure
+
+
+def _bins(values: Floats, ends: tuple[float, float] | None) -> Floats:
+    """Each holds as many possible scores as the next, or else the histogram would look like a comb."""
+    low, high = min([values.min(), *(ends or ())]), max([values.max(), *(ends or ())])
+    distinct, counts = np.unique(values.round(6), return_counts=True)
+    # The commonest scores lie on the scale's own steps, which prorated ones don't.
+    common = np.sort(distinct[np.argsort(-counts, kind="stable")[: max(2, len(distinct) // 2)]])
+    step = np.diff(common).min() if len(common) > 1 else 1.0
+    if len(distinct) <= _MOST_BINS // 2 and len(distinct) > 1:
+        step = min(step, np.median(np.diff(distinct)))
+    width = step * np.ceil((high - low + step) / step / _MOST_BINS - 1e-6)
+    return low - step / 2 + width * np.arange(np.ceil((high - low + step) / width - 1e-6) + 1)
+
+
+@styled
 def bland_altman(agreements: Mapping[str, Differences]) -> "Figure":
     figure, axes = _titled(agreements, 2.4 if len(agreements) > 1 else 3.0, sharey=True)
     for panel, agreement in zip(axes, agreements.values(), strict=True):
@@ -112,7 +141,7 @@ def boxes(tables: Mapping[str, pd.DataFrame], score: str) -> "Figure":
 
 @styled
 def cumulative_curves(curves: Curves, change: str, order: Sequence[str]) -> "Figure":
-    """Each panel has a table from `ecdf`, and thresholds to mark."""
+    """Each panel has a table from `ecdf`, and thresholds to mark. The legend has each panel's n in turn."""
     figure, axes = _titled(curves, _curve_height(curves), sharex=True, sharey=True)
     groups = [group for group in order if any(group in set(table["group"]) for table, _ in curves.values())]
     changes = np.concatenate([table["change"] for table, _ in curves.values()])
@@ -129,7 +158,10 @@ def cumulative_curves(curves: Curves, change: str, order: Sequence[str]) -> "Fig
             panel.step(x, share, where="post", **look)
         _mark(panel, thresholds)
         panel.margins(x=0)
-    return _finished(figure, axes, groups, change, "Cumulative % of patients")
+    sizes = [table.groupby("group")["n"].first() for table, _ in curves.values()]
+    counts = ["; ".join(f"{own[group]:,}" if group in own else "\u2013" for own in sizes) for group in groups]
+    labels = [f"{fill(group, 26)}\n(n = {n})" for group, n in zip(groups, counts, strict=True)]
+    return _finished(figure, axes, labels, change, "Cumulative % of patients")
 
 
 @styled
@@ -141,7 +173,7 @@ def density_curves(curves: Curves, change: str, order: Sequence[str]) -> "Figure
         for group, density in table.items():
             panel.plot(density.index, density, **series(groups.index(group)))
         _mark(panel, thresholds)
-    return _finished(figure, axes, groups, change, "Density")
+    return _finished(figure, axes, [fill(group, 26) for group in groups], change, "Density")
 
 
 def _curve_height(curves: Curves) -> float:
@@ -153,18 +185,18 @@ def _mark(panel: "Axes", thresholds: Iterable[float]) -> None:
         panel.axvline(threshold, **_GUIDE)
 
 
-def _finished(figure: "Figure", axes: list["Axes"], groups: list[str], x: str, y: str) -> "Figure":
+def _finished(figure: "Figure", axes: list["Axes"], labels: list[str], x: str, y: str) -> "Figure":
     from matplotlib.lines import Line2D
 
     for panel in axes[-2:]:
         panel.set_xlabel(fill(x, 100 // min(len(axes), 2)))
     for panel in axes[::2]:
         panel.set_ylabel(y)
-    lines = [Line2D([], [], **series(k)) for k in range(len(groups))]
-    labels = [fill(group, 26) for group in groups]
-    rows = -(-len(groups) // (4 if max(map(len, groups)) <= 20 else 3))
-    columns = -(-len(groups) // rows)
-    across = sorted(range(len(groups)), key=lambda k: k % columns)  # a legend is filled column by column
+    lines = [Line2D([], [], **series(k)) for k in range(len(labels))]
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    rows = -(-len(labels) // (4 if longest <= 20 else 3))
+    columns = -(-len(labels) // rows)
+    across = sorted(range(len(labels)), key=lambda k: k % columns)  # a legend is filled column by column
     lines, labels = [lines[k] for k in across], [labels[k] for k in across]
     figure.legend(lines, labels, loc="outside lower center", ncols=columns, handlelength=3)
     return figure

@@ -14,10 +14,17 @@ if TYPE_CHECKING:
 class Paragraph:
     text: str
     alert: bool = False  # set apart, for what the reader must not miss
+    lead: str = ""  # its first words, in bold
+    shell: str = ""  # what table shells print in its place; by default nothing
 
 
 @dataclass(frozen=True)
 class Bullets:
+    entries: Sequence[str]
+
+
+@dataclass(frozen=True)
+class References:
     entries: Sequence[str]
 
 
@@ -73,7 +80,7 @@ class Section:
     blocks: Sequence["Block"]
 
 
-Block = Paragraph | Bullets | Listing | Table | Figure | Section
+Block = Paragraph | Bullets | References | Listing | Table | Figure | Section
 
 
 @dataclass(frozen=True)
@@ -82,3 +89,5 @@ class Document:
     study: str
     sections: Sequence[Section]
     facts: Mapping[str, str] = field(default_factory=dict)  # shown under the title
+    appendices: Sequence[Section] = ()  # lettered, from a new page
+    unprinted: Sequence[Table | Figure] = ()  # such a table still has its file; such a figure is not drawn

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from psychoval.data.readers.frames import with_index
-from psychoval.report.document import Block, Column, Document, Figure, Paragraph, Section, Table
+from psychoval.report.document import Block, Column, Document, Figure, Paragraph, References, Section, Table
 from psychoval.report.writers.grids import leading_labels
 from psychoval.runs.record_section import RECORD_TITLE
 
@@ -18,9 +18,12 @@ _COUNTS = re.compile(
 
 
 def as_shells(document: Document) -> Document:
-    sections = [block for block in _blocks(document.sections) if isinstance(block, Section)]
+    sections, appendices = (
+        [block for block in _blocks(part) if isinstance(block, Section)]
+        for part in (document.sections, document.appendices)
+    )
     note = "No data were read. An x stands for a digit; rows that depend on the data are examples."
-    return Document(f"{document.title}: table shells", document.study, sections, {"Shells": note})
+    return Document(f"{document.title}: table shells", document.study, sections, {"Shells": note}, appendices)
 
 
 def _section(section: Section) -> Section:
@@ -36,6 +39,10 @@ def _blocks(blocks: Sequence[Block]) -> list[Block]:
             shells.append(_table(block))
         elif isinstance(block, Figure):
             shells.append(Paragraph(f"[Figure: {_without_counts(block.title)}]"))
+        elif isinstance(block, Paragraph) and block.shell:
+            shells.append(Paragraph(block.shell, lead=block.lead))
+        elif isinstance(block, References):
+            shells.append(block)
     return shells
 
 

@@ -21,8 +21,8 @@ FULL = yaml.safe_load(demo_plan())
 PLAN = FULL | {"irt": False, "bootstrap": 100}
 BARE = {key: PLAN[key] for key in ("data", "instrument", "irt", "scores")}
 SECTIONS = (
-    "Summary.*Sample.*Items.*Dimensions.*Item response models.*Differential.*Scoring.*Reliability.*Validity"
-    ".*Responsiveness.*Meaningful.*Treatment.*Total-score link.*Appendix"
+    "Purpose.*Conclusion.*Summary.*Sample.*Items.*Item response models.*Differential.*Scoring.*Reliability"
+    ".*Validity.*Responsiveness.*Meaningful.*Treatment.*References.*Appendix A.*Dimensions.*Total-score link"
 )
 
 

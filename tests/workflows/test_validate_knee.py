@@ -35,7 +35,7 @@ def test_the_evidence_agrees_with_r(knee, reference):
 
 
 def test_the_summary_tells_the_truth(knee):
-    opening = " ".join(getattr(block, "text", "") for block in knee.blocks[:3])
+    opening = " ".join(getattr(block, "text", "") for block in knee.blocks[:9])
     assert "were not stable" in opening and "gained 6.1 points" in opening
     assert "90% of the patients improved" in opening
     recommended = knee.tables["recommended_range"].iloc[0]

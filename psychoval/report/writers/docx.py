@@ -43,29 +43,37 @@ STYLES = {
     "Table Text": (8.5, 1.5, 1.5, "000000", False),
     "Table Note": (8, 2, 0, GREY, False),
     "Alert": (10, 6, 8, "000000", False),
+    "Bibliography": (8, 0, 2, "000000", False),
     "Listing": (8, 0, 0, "000000", False),
     "Header": (8, 0, 0, GREY, False),
     "Footer": (8, 0, 0, GREY, False),
 }
-TEXT_STYLES = {"paragraph": "Normal", "alert": "Alert", "bullets": "List Bullet", "listing": "Listing"}
-KEEP_WITH_NEXT = "<w:keepNext/>"
+TEXT_STYLES = {
+    "paragraph": "Normal",
+    "alert": "Alert",
+    "bullets": "List Bullet",
+    "references": "Bibliography",
+    "listing": "Listing",
+}
+KEEP_WITH_NEXT, NEW_PAGE = "<w:keepNext/>", "<w:pageBreakBefore/>"
 
 
 def write(pages: Pages) -> bytes:
     word = _blank_document(pages)
     body = [_paragraph(_run(pages.title), "Title"), _paragraph(_run(pages.study), "Subtitle")]
     body += [_paragraph(_run(f"{name}: ", "<w:b/>") + _run(fact)) for name, fact in pages.facts.items()]
-    body += _contents(pages)
+    body += _contents(pages) + ([] if pages.lists_last else _lists(pages))
     for position, element in enumerate(pages.elements):
         if isinstance(element, Heading):
             title = _bookmark(_run(f"{element.number}  {element.title}"), element.anchor, position)
-            body.append(
-                _paragraph(title, f"Heading {element.level}", "" if position else "<w:pageBreakBefore/>")
-            )
+            body.append(_paragraph(title, f"Heading {element.level}", NEW_PAGE * element.new_page))
         elif isinstance(element, Text):
-            body += [_paragraph(_run(line), TEXT_STYLES[element.kind]) for line in element.lines]
+            lead = _run(f"{element.lead} ", "<w:b/>") if element.lead else ""
+            body += [_paragraph(lead + _run(line), TEXT_STYLES[element.kind]) for line in element.lines]
         else:
             body += _exhibit(element, position, word)
+    if pages.lists_last:
+        body += [_paragraph("", look=NEW_PAGE), *_lists(pages)]
     # As XML text: python-docx takes minutes to fill long tables cell by cell.
     for part in list(parse_xml(f"<w:body {nsdecls('w')}>{''.join(body)}</w:body>")):
         word.element.body.sectPr.addprevious(part)
@@ -85,6 +93,8 @@ def _blank_document(pages: Pages) -> Any:
     word.styles["Alert"].element.pPr.spacing.addprevious(
         _element(f'<w:shd w:val="clear" w:color="auto" w:fill="{ALERT}"/>')
     )
+    hanging = word.styles["Bibliography"].paragraph_format
+    hanging.left_indent, hanging.first_line_indent = Pt(12), Pt(-12)
     word.styles["toc 2"].paragraph_format.left_indent = Pt(14)
     section = word.sections[0]
     section.left_margin = section.right_margin = Inches(1)
@@ -144,7 +154,12 @@ def _bookmark(runs: str, name: str, number: int) -> str:
 
 def _contents(pages: Pages) -> list[str]:
     headings = [(f"{h.number}  {h.title}", h.anchor, f"toc {h.level}") for h in pages.contents]
-    body = _index("Contents", r'TOC \o "1-2" \h \z', headings)
+    deepest = max((heading.level for heading in pages.contents), default=1)
+    return _index("Contents", rf'TOC \o "1-{deepest}" \h \z', headings)
+
+
+def _lists(pages: Pages) -> list[str]:
+    body = []
     for kind in ("Table", "Figure"):
         entries = [
             (f"{e.label}. {e.title}", e.anchor, "table of figures") for e in pages.exhibits(kind.lower())

@@ -6,18 +6,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import count
+from string import ascii_uppercase
 
 import pandas as pd
 
 from psychoval.data.readers.frames import with_index
 from psychoval.plotting import PAGE_WIDTH
-from psychoval.report.document import Block, Bullets, Document, Figure, Listing, Paragraph, Section, Table
+from psychoval.report.document import (
+    Block,
+    Bullets,
+    Document,
+    Figure,
+    Listing,
+    Paragraph,
+    References,
+    Section,
+    Table,
+)
 from psychoval.report.writers.grids import Grid, grids, printable
 from psychoval.report.writers.pictures import Picture, draw_all
 
 TALLEST_PICTURE = 7.4  # inches, which leaves room for a caption and footnotes
 INK, RULE, GREY, ALERT = "17365D", "C9CED6", "555B66", "FFF4E0"
 STATUS_COLOURS = {"met": "00664A", "not met": "B33A00", "not evaluable": GREY}
+STATUS_COLOURS |= dict(
+    zip(("sufficient", "insufficient", "indeterminate"), STATUS_COLOURS.values(), strict=True)
+)
 
 
 @dataclass(frozen=True)
@@ -26,13 +40,16 @@ class Heading:
     number: str
     title: str
     anchor: str
+    new_page: bool = False
+    listed: bool = True  # in the contents
     kind: str = "heading"
 
 
 @dataclass(frozen=True)
 class Text:
-    kind: str  # "paragraph", "alert", "bullets" or "listing"
+    kind: str  # "paragraph", "alert", "bullets", "references" or "listing"
     lines: list[str]
+    lead: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,10 +80,11 @@ class Pages:
     facts: dict[str, str]
     elements: list[Element]
     frames: dict[str, pd.DataFrame]  # by file
+    lists_last: bool = False  # the lists of tables and figures follow the appendices, and not the contents
 
     @property
     def contents(self) -> list[Heading]:
-        return [e for e in self.elements if isinstance(e, Heading) and e.level <= 2]
+        return [e for e in self.elements if isinstance(e, Heading) and e.listed]
 
     def exhibits(self, kind: str) -> list[Exhibit]:
         return [e for e in self.elements if isinstance(e, Exhibit) and e.kind == kind]
@@ -76,8 +94,15 @@ def template(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _walk(blocks: Sequence[Block], place: tuple[int, ...] = ()) -> Iterator[tuple[Block, tuple[int, ...]]]:
-    sections = count(1)
+def appendix_letter(position: int) -> str:
+    """A to Z from 0, then AA."""
+    return ascii_uppercase[position % 26] * (1 + position // 26)
+
+
+def _walk(
+    blocks: Sequence[Block], place: tuple[str, ...] = (), lettered: bool = False
+) -> Iterator[tuple[Block, tuple[str, ...]]]:
+    sections = map(appendix_letter, count()) if lettered else map(str, count(1))
     for block in blocks:
         if not isinstance(block, Section):
             yield block, place
@@ -101,16 +126,25 @@ def _file_name(block: Table | Figure, taken: set[str]) -> str:
     return name
 
 
-def _text(block: Paragraph | Bullets | Listing) -> Text:
-    if isinstance(block, Bullets):
-        return Text("bullets", [printable(entry) for entry in block.entries])
+def _heading(section: Section, place: tuple[str, ...], has_appendices: bool) -> Heading:
+    """With appendices, the contents stay on one page by listing the top level alone."""
+    number = ".".join(place)
+    anchor = f"section_{'_'.join(place)}"
+    shown = f"Appendix {number}" if number.isalpha() else number
+    listed = len(place) <= (1 if has_appendices else 2)
+    return Heading(min(len(place), 4), shown, printable(section.title), anchor, number in ("1", "A"), listed)
+
+
+def _text(block: Paragraph | Bullets | References | Listing) -> Text:
+    if isinstance(block, Bullets | References):
+        return Text(type(block).__name__.lower(), [printable(entry) for entry in block.entries])
     if isinstance(block, Listing):
         return Text("listing", printable(block.text).split("\n"))
-    return Text("alert" if block.alert else "paragraph", [printable(block.text)])
+    return Text("alert" if block.alert else "paragraph", [printable(block.text)], printable(block.lead))
 
 
 def lay_out(document: Document, dpi: int) -> Pages:
-    blocks = list(_walk(document.sections))
+    blocks = [*_walk(document.sections), *_walk(document.appendices, lettered=True)]
     pictures = iter(draw_all([block for block, _ in blocks if isinstance(block, Figure)], dpi))
     elements: list[Element] = []
     frames, taken = {}, set[str]()
@@ -118,9 +152,8 @@ def lay_out(document: Document, dpi: int) -> Pages:
     numbers: Counter[str] = Counter()
     for block, place in blocks:
         if isinstance(block, Section):
-            said, number = ("", ""), ".".join(map(str, place))
-            anchor = f"section_{number.replace('.', '_')}"
-            elements.append(Heading(min(len(place), 4), number, printable(block.title), anchor))
+            said = ("", "")
+            elements.append(_heading(block, place, bool(document.appendices)))
         elif isinstance(block, Table | Figure):
             kind, file = type(block).__name__.lower(), _file_name(block, taken)
             numbers[kind] += 1
@@ -142,5 +175,15 @@ def lay_out(document: Document, dpi: int) -> Pages:
             said = (block.finding, block.population)
         elif any((text := _text(block)).lines):
             elements.append(text)
+    for block in document.unprinted:
+        if isinstance(block, Table):
+            frames[_file_name(block, taken)] = with_index(block.frame)
     facts = {printable(name): printable(fact) for name, fact in document.facts.items()}
-    return Pages(printable(document.title), printable(document.study), facts, elements, frames)
+    return Pages(
+        printable(document.title),
+        printable(document.study),
+        facts,
+        elements,
+        frames,
+        bool(document.appendices),
+    )

@@ -23,8 +23,10 @@ def write(pages: Pages) -> bytes:
             "study": pages.study,
             "facts": pages.facts,
             "elements": elements,
+            "lists_last": pages.lists_last,
             "padding": PADDING,
-            "colours": {"ink": INK, "rule": RULE, "grey": GREY, "alert": ALERT} | STATUS_COLOURS,
+            "colours": {"ink": INK, "rule": RULE, "grey": GREY, "alert": ALERT},
+            "statuses": STATUS_COLOURS,
         }
         (folder / "report.json").write_text(json.dumps(report), encoding="utf-8")
         (folder / "report.typ").write_text(template("report.typ"), encoding="utf-8")

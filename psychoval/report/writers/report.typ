@@ -4,6 +4,7 @@
   set text(8pt, fill: colour("grey"))
   body
 }
+#let led(it) = if it.lead == "" { it.lines.first() } else [#strong(it.lead) #it.lines.first()]
 #let name(exhibit) = if exhibit.kind == "table" [Table~#exhibit.number] else [Figure~#exhibit.number]
 
 #set document(title: report.title)
@@ -15,7 +16,6 @@
   header: small(report.study),
   footer: small[#report.title #h(1fr) Page #context counter(page).display("1 of 1", both: true)],
 )
-#set heading(numbering: "1.1")
 #show heading: set text(fill: colour("ink"))
 #show heading: set block(above: 1.6em, below: 0.9em)
 #show figure: set block(breakable: true, sticky: true, above: 1.2em, below: 0.55em)
@@ -26,8 +26,8 @@
 // A word too long for its column may break anywhere.
 #show regex("[^\s]{21,}"): it => it.text.clusters().map(box).join()
 
-#let cell(value, kind) = if kind == "status" and value in ("met", "not met", "not evaluable") {
-  text(fill: colour(value), strong(value))
+#let cell(value, kind) = if kind == "status" and value in report.statuses {
+  text(fill: rgb(report.statuses.at(value)), strong(value))
 } else { value }
 
 // The header is laid out anew on each page, so it can count them.
@@ -93,27 +93,39 @@
   columns: 2, column-gutter: 1.5em, row-gutter: 0.7em,
   ..report.facts.pairs().map(((name, fact)) => (text(fill: colour("grey"), name), fact)).flatten(),
 )
-#outline(depth: 2)
-#for (kind, target, title) in (("table", table, "Tables"), ("figure", image, "Figures")) {
+#outline(indent: 1.5em)
+#let lists = for (kind, target, title) in (("table", table, "Tables"), ("figure", image, "Figures")) {
   if report.elements.any(element => element.kind == kind) {
     show outline.entry: set text(9pt)
     outline(title: title, target: figure.where(kind: target))
   }
 }
-#pagebreak()
+#if not report.lists_last { lists }
 
 #for element in report.elements {
   if element.kind == "heading" {
-    heading(level: element.level, element.title)
+    if element.new_page { pagebreak() }
+    heading(
+      level: element.level,
+      numbering: (..) => element.number,
+      outlined: element.listed,
+      bookmarked: true,
+      element.title,
+    )
   } else if element.kind == "paragraph" {
-    par(element.lines.first())
+    par(led(element))
   } else if element.kind == "alert" {
-    block(fill: colour("alert"), inset: 7pt, width: 100%, element.lines.first())
+    block(fill: colour("alert"), inset: 7pt, width: 100%, led(element))
   } else if element.kind == "bullets" {
     list(spacing: 0.8em, ..element.lines)
+  } else if element.kind == "references" {
+    set text(8pt)
+    set par(hanging-indent: 1.5em, leading: 0.4em, spacing: 0.6em)
+    for line in element.lines { par(line) }
   } else if element.kind == "listing" {
     raw(element.lines.join("\n"), block: true)
   } else {
     exhibit(element)
   }
 }
+#if report.lists_last { pagebreak(); lists }

@@ -12,6 +12,7 @@ TEXT_LOOKS = {
     "paragraph": r"\sa120\fs20",
     "alert": r"\sb120\sa120\brdrl\brdrs\brdrw30\brsp80\fs20",
     "bullets": r"\fi-240\li240\sa60\fs20 \bullet\tab",
+    "references": r"\fi-240\li240\sa40\fs16",
     "listing": r"\f1\fs16",
 }
 RULE_ABOVE, RULE_BELOW = r"\clbrdrt\brdrs\brdrw10", r"\clbrdrb\brdrs\brdrw10"
@@ -40,14 +41,15 @@ def write(pages: Pages) -> bytes:
     start, lines_used = NEW_PAGE, 0
     for element in pages.elements:
         if isinstance(element, Heading):
-            start = NEW_PAGE if lines_used > PAGE_LINES / 4 else start  # so that it stays with its table
+            # Far down a page, it would be parted from its table.
+            start = NEW_PAGE if element.new_page or lines_used > PAGE_LINES / 4 else start
             look = rf"\s{element.level}{start}\outlinelevel{element.level - 1}\keepn\sb240\sa100\b"
             body.append(
                 _paragraph(f"{element.number}  {element.title}", rf"{look}\fs{HEADING_SIZES[element.level]}")
             )
             start, lines_used = "", 3 + (0 if start else lines_used)
         elif isinstance(element, Text):
-            body += [_paragraph(line, TEXT_LOOKS[element.kind]) for line in element.lines]
+            body += [_paragraph(line, TEXT_LOOKS[element.kind], element.lead) for line in element.lines]
             lines_used += 1 + _lines(element.lines, 10)
         else:
             start = NEW_PAGE if lines_used > PAGE_LINES / 2 else start
@@ -71,8 +73,9 @@ def _field(name: str) -> str:
     return rf"{{\field{{\*\fldinst {name}}}{{\fldrslt 1}}}}"
 
 
-def _paragraph(text: str, look: str) -> str:
-    return rf"\pard\plain{look} {_escape(text)}\par"
+def _paragraph(text: str, look: str, lead: str = "") -> str:
+    bold = rf"{{\b {_escape(lead)}}} " if lead else ""
+    return rf"\pard\plain{look} {bold}{_escape(text)}\par"
 
 
 def _exhibit(exhibit: Exhibit, start: str, lines_used: int) -> list[str]:

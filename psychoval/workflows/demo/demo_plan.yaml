@@ -3,6 +3,14 @@
 # Only `data` and `instrument` are needed. A section that you delete is left out of the report.
 version: 1
 study: A simulated trial of a fictional instrument
+concept: How far a chronic disease limits everyday life, through activity, sleep, mood and energy.
+context_of_use: >-
+  Adults with early or established disease, in placebo-controlled trials of up to 24 weeks, where the change
+  in the total score is a secondary endpoint.
+objectives:
+  - To confirm that the 18 items can be summed to one total score.
+  - To assess that score's reliability, validity and responsiveness.
+  - To estimate the change that patients find meaningful.
 
 data:
   file: trial.csv                 # one row a patient and visit

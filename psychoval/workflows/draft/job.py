@@ -21,6 +21,12 @@ OPENING = f"""\
 # A draft. Check each line marked GUESS, and replace each {BLANK}: the plan won't run before that.
 # Then: psychoval validate PLAN
 version: {FORMAT_VERSION}"""
+PURPOSE = (
+    "# The report opens with these three, in your own words:",
+    "# concept: what the instrument is meant to measure",
+    "# context_of_use: in whom, where and for what its scores will be used",
+    "# objectives: [what this validation sets out to show]",
+)
 LONGEST_SET_DECLARED = 6  # more like columns than this are another questionnaire, and no measures
 
 
@@ -68,6 +74,7 @@ def draft_plan(
     lines = [
         OPENING,
         f"study: {word(file.name.split('.')[0])}",
+        *PURPOSE,
         "",
         "data:",
         *indented(f"{key}: {word(value)}" for key, value in source.items() if value),

@@ -35,6 +35,7 @@ OUTER_VISITS = (
     "Most scores are printed at their first and last visit, and wherever they miss a criterion. The table's "
     "CSV file has every visit."
 )
+ON_THE_FITTING = "A note on the computation, which says nothing of the instrument:"
 LIMITS = ("ci_low", "ci_high")
 VISIT, N, STATUS = (
     Column("visit", "Visit", "text"),
@@ -57,6 +58,12 @@ class Analysis:
     once: ClassVar[bool] = False  # for the study, and not for each population
     kept: ClassVar[str] = ""  # the fields that go to results.json
     told: ClassVar[str] = ""  # columns that say nothing of a small group's patients; see `Scope.result`
+
+    # Patterns for the names of exhibits; a figure's ends in .png. The others go to the appendix.
+    body: ClassVar[str] = ""
+    extra: ClassVar[str] = ""  # printed only under `in_full`, though each table has its file
+    cites: ClassVar[str] = ""  # keys of references.csv, with commas between them
+    bears_on: ClassVar[str] = ""  # the measurement property of its criteria, unless one names its own
 
     notes: Sequence[str] = ()  # for the appendix
     convergence: Sequence[Mapping[str, Any]] = ()  # for the record: "fit", "converged" and "detail"
@@ -87,6 +94,10 @@ class Analysis:
     def judge(self, scope: "Scope", score: Score) -> Iterable[Criterion]:
         return ()
 
+    def evidence(self, scope: "Scope", score: Score) -> Iterable[Criterion]:
+        """The criteria that the conclusion on a score weighs."""
+        return self.judge(scope, score)
+
     def headline(self, scope: "Scope", score: Score) -> Mapping[str, str]:
         """A score's main estimates, by short heading, for the summary of several scores."""
         return {}
@@ -100,6 +111,10 @@ class Analysis:
 
     def methods(self, scope: "Scope") -> Iterable[str]:
         """For the appendix."""
+        return ()
+
+    def sources(self, scope: "Scope") -> Iterable[str]:
+        """Further keys of references.csv, for the methods that only some plans run."""
         return ()
 
     def stored(self) -> Stored:

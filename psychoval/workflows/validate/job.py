@@ -20,6 +20,7 @@ from psychoval.results import Result
 from psychoval.runs.output import Destination
 from psychoval.runs.record import make_record
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
+from psychoval.workflows.validate.conclusion import Conclusion, conclude
 from psychoval.workflows.validate.loading import load_study, stand_in_study
 from psychoval.workflows.validate.plan import ValidationPlan
 from psychoval.workflows.validate.report import validation_report
@@ -41,17 +42,21 @@ class Validated(Result):
     criteria
         Each criterion and its status, for every population and score; the primary ones first.
     blocks
-        The report's paragraphs, tables and figures.
+        The report's paragraphs, tables and figures; then those that only `in_full` prints.
     results
         The plan, the data, the scores and the item response models.
     folder
         Where the report was written, if it was.
+    conclusions
+        By score: its `verdict`, the `uses` that it supports, and the report's `statement`, `evidence_for`,
+        `evidence_against`, `limits` and `properties`.
     """
 
     criteria: pd.DataFrame
     blocks: list[Block] = field(repr=False)
     results: Validation = field(repr=False)
     folder: Path | None
+    conclusions: dict[str, Conclusion] = field(repr=False)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -110,7 +115,7 @@ def validate(
     Returns
     -------
     Validated
-        The criteria, and the report's tables.
+        The conclusions, the criteria, and the report's tables.
 
     Examples
     --------
@@ -165,16 +170,19 @@ def run(
         convergence=[fit for result in results for fit in result.convergence],
         workers=workers,
     )
-    document = worded(validation_report(validation, criteria, record), study.wording.questions)
+    conclusions = [conclude(validation, score) for score in validation.scores]
+    document = worded(validation_report(validation, criteria, conclusions, record), study.wording.questions)
     if destination:
         files = dict(files or {})
         for result in results:
             files |= result.files()
         if patient_scores:
             files[PATIENT_SCORES] = validation.patient_scores()
-        destination.write(document, validation.stored(criteria), record, files)
-    blocks = list(_flattened(document.sections))
-    return Validated(criteria, blocks, validation, destination.folder if destination else None)
+        stored = validation.stored(criteria) | {"conclusions": [each.stored() for each in conclusions]}
+        destination.write(document, stored, record, files)
+    blocks = list(_flattened([*document.sections, *document.appendices, *document.unprinted]))
+    folder = destination.folder if destination else None
+    return Validated(criteria, blocks, validation, folder, {each.score: each for each in conclusions})
 
 
 def rerun(plan: Path | None, inputs: dict[str, Path], options: dict[str, Any], out: Path) -> None:

@@ -83,14 +83,13 @@ def _with_every_population(plan: ValidationPlan, data: StudyData) -> pd.DataFram
 
 
 def check_titles(everyone: Cohort) -> None:
-    """Stop at a name of the study or of a population that holds an identifier: it would head every page."""
+    """Stop at an identifier in the name or the purpose of the study, or in the name of a population."""
     plan = everyone.plan
     filters = [rules for file in plan.data.sources.values() for rules in (file.where, file.exclude)]
+    printed = (plan.study, plan.concept, plan.context_of_use, *plan.objectives, *plan.populations)
     for rules in (*filters, *plan.populations.values()):
         for column, levels in rules.items():
-            titles = [
-                title for title in (plan.study, *plan.populations) if mentions(title, map(label, levels))
-            ]
+            titles = [title for title in printed if mentions(title, map(label, levels))]
             # Shells read no data, so they can't tell an identifier from any other value.
             if titles and everyone.data.identifying is not None and everyone.data.singles_out(column):
                 raise PlanError(

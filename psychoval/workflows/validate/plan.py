@@ -10,7 +10,7 @@ from psychoval.data.levels import fold
 from psychoval.data.plans.base import PlanModel
 from psychoval.data.study.declared import Declaration
 from psychoval.data.study.selection import Selection
-from psychoval.errors import listing
+from psychoval.errors import listing, suggestion
 from psychoval.workflows.validate.analyses import ANALYSES
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.study_plan import Criteria, Need, StudyPlan
@@ -64,6 +64,14 @@ class ValidationPlan(AllKeys):
                 f"'{named[0]}' identifies patients, so no analysis can use it. Leave patients out with "
                 "'data: exclude'"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_in_full(self) -> Self:
+        known = ["all", *(analysis.name for analysis in ANALYSES)]
+        for name in self.in_full:
+            if name not in known:
+                raise ValueError(f"'in_full' names '{name}', which is no analysis. {suggestion(name, known)}")
         return self
 
     @property

@@ -1,6 +1,6 @@
-"""The validation report: the summary, each analysis's section, and the appendix."""
+"""The validation report: the conclusion, each analysis's main exhibits, the references and the appendices."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
@@ -8,71 +8,92 @@ import pandas as pd
 
 from psychoval.data.levels import column_key
 from psychoval.errors import listing
-from psychoval.report.document import Block, Bullets, Document, Section
+from psychoval.report.document import Bullets, Document, Figure, Paragraph, Section, Table
 from psychoval.report.numbers import count
+from psychoval.report.prose import joined
 from psychoval.runs.record import Record
 from psychoval.runs.record_section import record_section
-from psychoval.workflows.validate.analyses import ANALYSES
-from psychoval.workflows.validate.analysis import Analysis, Scope
+from psychoval.workflows.validate.analysis import Scope
+from psychoval.workflows.validate.conclusion import Conclusion
+from psychoval.workflows.validate.opening import opening_sections
+from psychoval.workflows.validate.placing import Placed, place
+from psychoval.workflows.validate.references import references_section
 from psychoval.workflows.validate.study import Validation
-from psychoval.workflows.validate.summary import summary_sections
+from psychoval.workflows.validate.summary import criteria_section
 
 
-def validation_report(validation: Validation, criteria: pd.DataFrame, record: Record) -> Document:
-    instrument = validation.plan.instrument
-    sections = [
-        *summary_sections(validation, criteria),
-        *_sections(validation),
-        _appendix(validation, record),
+def validation_report(
+    validation: Validation, criteria: pd.DataFrame, conclusions: Sequence[Conclusion], record: Record
+) -> Document:
+    scope, *others = validation.populations
+    primary, elsewhere = _sections(validation, scope), [_sections(validation, other) for other in others]
+    further = [block for block in primary.appendix if isinstance(block, Section)]
+    appendices = [
+        criteria_section(validation, criteria),
+        Section("Further results", further),
+        *(
+            Section(f"Population: {other.name}", own.appendix)
+            for other, own in zip(others, elsewhere, strict=True)
+        ),
     ]
+    unprinted = [exhibit for placed in (primary, *elsewhere) for exhibit in placed.unprinted]
+    appendices += [
+        _methods_section(validation, unprinted),
+        record_section(record, partial(_withheld, validation)),
+    ]
+    body = [
+        *opening_sections(validation, conclusions),
+        *(_pointing(block, further) for block in primary.body if isinstance(block, Section)),
+        references_section(validation),
+    ]
+    study = validation.plan.study or validation.plan.instrument.name
+    return Document("Psychometric validation report", study, body, _facts(validation), appendices, unprinted)
+
+
+def _facts(validation: Validation) -> dict[str, str]:
+    instrument = validation.plan.instrument
     ways = {score.higher_is for score in validation.scores}
     direction = "; the scores differ in direction" if len(ways) > 1 else ""
     if len(ways) == 1 and (way := ways.pop()):
         direction = f"; a higher score is {way}"
     size = f", {len(instrument.items)} item{'s' * (len(instrument.items) > 1)}" if instrument.items else ""
-    facts = {
+    return {
         "Instrument": f"{instrument.name}{size}{direction}",
         "Patients": "; ".join(f"{each.name}: {count(each.size)}" for each in validation.populations),
         "Visits, in order": ", ".join(validation.visits),
     }
-    return Document(
-        "Psychometric validation report", validation.plan.study or instrument.name, sections, facts
-    )
 
 
-def _sections(validation: Validation) -> Iterator[Section]:
-    """A section has a part for each population, unless an analysis in it is of the whole study."""
-
-    def blocks(analyses: Iterable[type[Analysis]], scopes: list[Scope]) -> list[Block]:
-        return [
-            block
-            for analysis in analyses
-            for scope in (scopes[:1] if analysis.once else scopes)
-            if (result := scope.result(analysis))
-            for block in result.blocks(scope)
-        ]
-
-    scopes = validation.populations
-    for title, group in groupby(ANALYSES, lambda analysis: analysis.section):
-        analyses = list(group)
-        if not title:
-            yield from (block for block in blocks(analyses, scopes) if isinstance(block, Section))
-        elif len(scopes) == 1 or any(analysis.once for analysis in analyses):
-            if whole := blocks(analyses, scopes):
-                yield Section(title, whole)
-        else:
-            parts = [Section(scope.name, blocks(analyses, [scope])) for scope in scopes]
-            if any(part.blocks for part in parts):
-                yield Section(title, parts)
+def _sections(validation: Validation, scope: Scope) -> Placed:
+    """One population's results. Analyses with one title share a section; those with none bring their own."""
+    whole = Placed()
+    for title, results in groupby(validation.results(scope), lambda result: result.section):
+        parts = [place(result, scope) for result in results]
+        for sections, blocks in (
+            (whole.body, [block for part in parts for block in part.body]),
+            (whole.appendix, [block for part in parts for block in part.appendix]),
+        ):
+            sections += [Section(title, blocks)] if title and blocks else blocks
+        whole.unprinted += [exhibit for part in parts for exhibit in part.unprinted]
+    return whole
 
 
-def _appendix(validation: Validation, record: Record) -> Section:
+def _pointing(section: Section, further: Sequence[Section]) -> Section:
+    """With a last line on where its other exhibits are. They follow the criteria, in the second appendix."""
+    places = [f"B.{k}" for k, other in enumerate(further, 1) if other.title == section.title]
+    pointer = [Paragraph(f"Appendix {joined(places)} has further results.")] if places else []
+    return Section(section.title, [*section.blocks, *pointer])
+
+
+def _methods_section(validation: Validation, unprinted: Sequence[Table | Figure]) -> Section:
     results, scope = validation.results(), validation.populations[0]
     methods = [*_methods(validation), *(text for result in results for text in result.methods(scope))]
+    if tables := sum(isinstance(exhibit, Table) for exhibit in unprinted):
+        methods.append(
+            f"The output folder has every table as a CSV file, with {tables} more than are printed here."
+        )
     notes = list(dict.fromkeys([*validation.notes, *(note for result in results for note in result.notes)]))
-    parts = [Section("Methods as run", [Bullets(methods)])]
-    parts += [Section("Notes", [Bullets(notes)])] if notes else []
-    return Section("Appendix", [*parts, record_section(record, partial(_withheld, validation))])
+    return Section("Methods as run", [Bullets(methods), Section("Notes", [Bullets(notes)] if notes else [])])
 
 
 def _withheld(validation: Validation, column: str) -> bool:

@@ -1,7 +1,7 @@
 """Running a validation plan."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
@@ -46,7 +46,9 @@ class Validation:
     def criteria(self) -> pd.DataFrame:
         """Every criterion, for each population and score."""
         return pd.DataFrame(
-            {"population": scope.name, "score": score.name} | asdict(criterion) | {"topic": topic_of(result)}
+            {"population": scope.name, "score": score.name}
+            | picked(criterion, "property criterion result status reason")
+            | {"topic": topic_of(result)}
             for scope in self.populations
             for score in self.scores
             for result in self.results(scope)

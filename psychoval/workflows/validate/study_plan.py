@@ -60,6 +60,12 @@ class StudyPlan(Plan):
 
     study: str = ""
     """The report's subtitle."""
+    concept: str = ""
+    """The concept of interest: what the instrument is meant to measure."""
+    context_of_use: str = ""
+    """In whom, where and for what its scores will be used."""
+    objectives: Many[str] = ()
+    """What this validation sets out to show."""
     data: DataPlan = DataPlan()
     instrument: Instrument
     baseline: str | None = None
@@ -70,6 +76,8 @@ class StudyPlan(Plan):
     """By score, or for all domains: a prespecified improvement, in points."""
     figures: Many[str] = ()
     """The scores that get figures and the long tables. By default the primary one, or each of a few."""
+    in_full: Many[str] = ()
+    """The analyses whose every table and figure is printed, such as link; or all."""
     populations: dict[str, dict[str, Many[Code]]] = Field({}, max_length=20)
     """By name, the values that a patient must have in each column."""
     primary_population: str = EVERYONE

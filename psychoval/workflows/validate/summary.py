@@ -1,4 +1,4 @@
-"""The summary: one score's criteria or, for several, every score side by side and then their criteria."""
+"""The tables of the criteria, and of several scores side by side."""
 
 from collections import Counter
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from psychoval.errors import listing
-from psychoval.report.document import Block, Column, Paragraph, Section, Table
+from psychoval.report.document import Block, Column, Section, Table
 from psychoval.workflows.validate.analyses import ANALYSES
 from psychoval.workflows.validate.analysis import SCORE, STATUS, Scope, topic_of
 from psychoval.workflows.validate.study import Validation
@@ -18,25 +18,16 @@ EVERY_VISIT = (
 )
 
 
-def summary_sections(validation: Validation, criteria: pd.DataFrame) -> list[Section]:
+def criteria_section(validation: Validation, criteria: pd.DataFrame) -> Section:
     scope = validation.populations[0]
     groups = criteria.groupby(["population", "score"], sort=False)
     others = [(key, rows) for key, rows in groups if key != (scope.name, scope.score.name)]
     # Of scales that stand apart in one population, it would only say again what the other tables say.
     repeats = scope.plan.scales_apart and len(scope.populations) == 1
-    overview: list[Block] = [_overview(scope, others)] if others and not repeats else []
-    alerts = [
-        Paragraph(text, alert=True)
-        for result in validation.results()
-        for text in result.alerts(scope)
-        if text
-    ]
-    if len(scope.scores) == 1:
-        return [Section("Summary", [_criteria(scope, criteria), *alerts, *overview])]
-    return [
-        Section("Summary", [_side_by_side(scope, criteria), _scales(validation), *alerts]),
-        Section("Criteria", [_criteria(scope, criteria), *overview]),
-    ]
+    blocks: list[Block] = [_side_by_side(scope, criteria)] if len(scope.scores) > 1 else []
+    blocks.append(_criteria(scope, criteria))
+    blocks += [_overview(scope, others)] if others and not repeats else []
+    return Section("Every criterion", blocks)
 
 
 def _criteria(scope: Scope, criteria: pd.DataFrame) -> Table:
@@ -67,7 +58,7 @@ def _criteria(scope: Scope, criteria: pd.DataFrame) -> Table:
             "another score meets are in the table's CSV file."
         )
     heading = scope.heading(scope.data.visits, None if several else scope.score)
-    title = "Criteria, by score" if several else "Summary of criteria"
+    title = "Criteria, by score" if several else "Criteria and their results"
     return Table("criteria", title, criteria, columns, _counted(own), heading, footnotes, printed)
 
 
@@ -82,7 +73,7 @@ def _side_by_side(scope: Scope, criteria: pd.DataFrame) -> Table:
     finding = f"{_counted(own)} Scores that meet all of theirs: {listing(sound, 15) or 'none'}."
     footnote = (
         "A fraction counts the criteria met, where the verdicts on a property differ. A blank: none applies "
-        "to the score, or the plan gives it no measure. The next section has the criteria."
+        "to the score, or the plan gives it no measure. The next table has the criteria."
     )
     return Table(
         "criteria_by_scale",
@@ -100,7 +91,7 @@ def _cell(statuses: pd.Series) -> str:
     return statuses.iloc[0] if statuses.nunique() == 1 else f"{(statuses == MET).sum()} of {len(statuses)}"
 
 
-def _scales(validation: Validation) -> Table:
+def main_estimates(validation: Validation) -> Table:
     scope, rows = validation.populations[0], []
     for score in scope.scores:
         row = {

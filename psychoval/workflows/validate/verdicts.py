@@ -1,5 +1,6 @@
 """Verdicts: on one row of results, and on a property as the summary states it."""
 
+import builtins
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
@@ -10,10 +11,12 @@ import pandas as pd
 from psychoval.errors import listing
 from psychoval.report.document import Column
 from psychoval.report.numbers import number
+from psychoval.report.prose import in_a_sentence, joined
 
 Row = dict[str, Any]
 MET, NOT_MET, NOT_EVALUABLE = "met", "not met", "not evaluable"
 MOST_LISTED = 3
+MINOR, MAIN, DECISIVE = "minor", "main", "decisive"  # a criterion's weight in the conclusion
 
 
 def verdict(met: Any, doubt: str = "", reason: str = "") -> Row:
@@ -44,6 +47,31 @@ class Criterion:
     _: KW_ONLY
     status: str
     reason: str  # why it is not evaluable, or what the reader must know beside the result
+    # The rest serve the conclusion.
+    bears_on: str = ""  # its measurement property, if not its analysis's
+    weight: str = MAIN
+    words: str = ""  # the result as a clause
+    excused: bool = False  # it is not met, but the study's design leaves that without meaning
+    caveat: str | None = None  # what it left untested; by default that is read from the reason
+    shortfall: str = ""  # the words for where it is not met
+    at_some_visits: bool = False  # it is not met, but at no more than half of them
+    patients: int = 0  # the most that a row of it has; 0 if they are not counted
+
+    def worded(self, words: str, weight: str | None = None, **more: Any) -> "Criterion":
+        """`words` must hold whether or not it is met, unless the caller has looked."""
+        return replace(self, words=words and words + self.shortfall, weight=weight or self.weight, **more)
+
+    def excusing(self, why: str) -> "Criterion":
+        return (
+            replace(self, words=f"{self.words}; but {why}", excused=True) if self.status == NOT_MET else self
+        )
+
+    @builtins.property
+    def untested(self) -> str:
+        """The reason of one that is not met opens with the fault, and without words is given whole."""
+        if self.caveat is not None:
+            return self.caveat
+        return self.reason if self.status == MET else self.reason.partition(". ")[2] * bool(self.words)
 
     def doubted(self, doubt: str) -> "Criterion":
         return replace(self, **verdict(True, doubt, self.reason)) if self.status == MET else self
@@ -67,13 +95,25 @@ def combined(
     for reason, own in failed[failed["reason"] != ""].groupby("reason", sort=False):
         where = "" if len(own) == len(failed) else f" {at} {listing(own[place], 6)}"
         notes.append(f"{reason[0].upper()}{reason[1:]}{where}.")
+    faults = len(notes)
     for reason, own in list(skipped.groupby("reason", sort=False))[:MOST_LISTED]:
         where = "" if len(own) == len(rows) else f" {at} {listing(own[place], 6)}"
         notes.append(f"Not evaluable{where} ({reason}).")
     # A visit may be too small to judge, but a criterion for every item holds only if each was judged.
     unjudged = len(skipped) == len(rows) if place == "visit" else len(skipped)
     said = " ".join(notes)
-    return Criterion(property, criterion, result, **verdict(failed.empty, said if unjudged else "", said))
+    judged = rows[rows["status"] != NOT_EVALUABLE]
+    where = f" {at} {joined(failed[place], 4)}" * (len(failed) < len(judged) or place != "visit")
+    return Criterion(
+        property,
+        criterion,
+        result,
+        **verdict(failed.empty, said if unjudged else "", said),
+        caveat=" ".join(notes[faults:]),
+        shortfall=f", which misses the criterion{where} ({in_a_sentence(criterion)})" * (len(failed) > 0),
+        at_some_visits=place == "visit" and 0 < 2 * len(failed) <= len(judged),
+        patients=int(judged["n"].max()) if "n" in rows and len(judged) else 0,
+    )
 
 
 def over_visits(

@@ -18,7 +18,11 @@ def worded(document: Document, questions: Mapping[str, str]) -> Document:
     """The CSV files and results.json keep the bare names."""
     if not questions:
         return document
-    return replace(document, sections=[_section(section, questions) for section in document.sections])
+    sections, appendices = (
+        [_section(section, questions) for section in part]
+        for part in (document.sections, document.appendices)
+    )
+    return replace(document, sections=sections, appendices=appendices)
 
 
 def _section(section: Section, questions: Mapping[str, str]) -> Section:

@@ -16,13 +16,17 @@ from psychoval.report.numbers import number
 from psychoval.results import Floats
 from psychoval.workflows.validate.analysis import LIMITS, STATUS, VISIT, Analysis, N, Scope, grouped
 from psychoval.workflows.validate.cohort import Score, present
+from psychoval.workflows.validate.properties import CONSTRUCT
 from psychoval.workflows.validate.study_plan import Criteria, Measure, Need, Share, StudyPlan
 from psychoval.workflows.validate.verdicts import (
+    MINOR,
+    NOT_MET,
     Criterion,
     Row,
     fields_of,
     over_visits,
     ranged,
+    span,
     table,
     within,
 )
@@ -87,6 +91,9 @@ class Comparators(Analysis):
     name, section, keys, limits = "comparators", "Validity", ComparatorKeys, ComparatorLimits
     kept, told = "correlations", "expected_low expected_high"
     topic = "Related measures"
+    body = "validity"
+    cites = "Bonett 2000"
+    bears_on = CONSTRUCT
 
     correlations: pd.DataFrame  # by score, measure and visit
 
@@ -116,7 +123,14 @@ class Comparators(Analysis):
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         for name, low, high, rows in hypotheses(self.correlations, score):
             kind = "Unrelated" if low == -high else "Convergent"
-            yield over_visits(f"{kind}: {name}", hypothesis(low, high), rows)
+            found = over_visits(f"{kind}: {name}", hypothesis(low, high), rows)
+            words = f"the score correlates {span(rows['estimate'])} with {name}"
+            # Noise is unrelated to everything, so that alone shows nothing.
+            yield (
+                found.worded(words * (found.status == NOT_MET), MINOR)
+                if low == -high
+                else found.worded(words)
+            )
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         footnote = (

@@ -71,6 +71,8 @@ class CompletionLimits(Criteria):
 class Completion(Analysis):
     name, section, keys, limits = "completion", "Sample", CompletionKeys, CompletionLimits
     kept = "visits rates reasons patterns"
+    body = "completion"
+    cites = "Coens 2020"
 
     visits: pd.DataFrame
     rates: pd.DataFrame  # by group and visit
@@ -150,7 +152,8 @@ class Completion(Analysis):
             ]
             rule = f"≥ {100 * least:g}% of those expected"
             frame = table(rows, "visit share status reason")
-            yield over_visits("Completion", rule, frame, lambda own: span(own["share"], percent), "share")
+            found = over_visits("Completion", rule, frame, lambda own: span(own["share"], percent), "share")
+            yield found.worded(f"completion is {span(frame['share'], percent)}")
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         yield self._visit_table(scope)

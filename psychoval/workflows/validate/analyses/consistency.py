@@ -15,7 +15,10 @@ from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number
 from psychoval.workflows.validate.analysis import LIMITS, STATUS, VISIT, Analysis, N, Scope, grouped, rows_of
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import CONSISTENCY
 from psychoval.workflows.validate.verdicts import (
+    MAIN,
+    MINOR,
     Criterion,
     Row,
     fields_of,
@@ -32,6 +35,9 @@ from psychoval.workflows.validate.verdicts import (
 class Consistency(Analysis):
     name, section, kept = "consistency", "Reliability", "coefficients"
     topic = "Alpha, omega"
+    body = "internal_consistency"
+    cites = "Cronbach 1951, Feldt 1987, McDonald 1999"
+    bears_on = CONSISTENCY
 
     coefficients: pd.DataFrame  # by unit-weighted score, visit and coefficient
     estimates: list[tuple[Score, Row]]  # by score and visit, with the items' own statistics
@@ -66,7 +72,8 @@ class Consistency(Analysis):
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         of, least = " of the sum" if score.summed else "", number(scope.plan.criteria.reliability)
         for name, rows in grouped(self.coefficients, score.unit, "coefficient"):
-            yield over_visits(f"Internal consistency{of}: {name}", f"{name.capitalize()} ≥ {least}", rows)
+            found = over_visits(f"Internal consistency{of}: {name}", f"{name.capitalize()} ≥ {least}", rows)
+            yield found.worded(f"{name}{of} is {span(rows['estimate'])}", MAIN if name == "alpha" else MINOR)
 
     def headline(self, scope: Scope, score: Score) -> dict[str, str]:
         alphas = rows_of(self.coefficients, score).query("coefficient == 'alpha'")["estimate"].dropna()

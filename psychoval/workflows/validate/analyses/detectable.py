@@ -16,7 +16,17 @@ from psychoval.workflows.validate.analyses.retest import Retest
 from psychoval.workflows.validate.analyses.treatment import planned_threshold
 from psychoval.workflows.validate.analysis import STATUS, Analysis, Scope, rows_of
 from psychoval.workflows.validate.cohort import Score
-from psychoval.workflows.validate.verdicts import Criterion, Row, not_evaluable, span, table, tally, verdict
+from psychoval.workflows.validate.properties import ERROR
+from psychoval.workflows.validate.verdicts import (
+    MET,
+    Criterion,
+    Row,
+    not_evaluable,
+    span,
+    table,
+    tally,
+    verdict,
+)
 
 PROPERTY = "Beyond measurement error"
 
@@ -24,6 +34,8 @@ PROPERTY = "Beyond measurement error"
 @dataclass(frozen=True, eq=False)
 class Detectable(Analysis):
     name, section, topic, kept = "detectable", SECTION, "Error", "thresholds"
+    body = "threshold_error"
+    bears_on = ERROR
 
     thresholds: pd.DataFrame  # `low` and `high` differ where the candidates stand in for a threshold
 
@@ -49,9 +61,22 @@ class Detectable(Analysis):
             if pd.notna(row.sem):
                 result += f"; detectable {number(row.detectable_change)}"
             rule = "Above the smallest detectable change, from retest"
-            yield Criterion(
+            found = Criterion(
                 f"{PROPERTY}: {row.threshold}", rule, result, status=row.status, reason=row.reason
             )
+            size = span(pd.Series([row.low, row.high]).abs())
+            verb = "exceeds" if row.status == MET else "does not exceed"
+            words = f"the threshold for {row.threshold} ({size} points) {verb}"
+            if not row.settled:
+                words = f"the candidate thresholds for {row.threshold} ({size} points) do not all exceed"
+            found = found.worded(
+                f"{words} the smallest detectable change ({number(row.detectable_change)})", caveat=""
+            )
+            if not row.settled:
+                found = found.excusing("no threshold is settled")
+            elif (retest := scope.result(Retest)) and not retest.steady(score):
+                found = found.excusing("the retested patients changed, which overstates the error")
+            yield found
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         frame = self.thresholds

@@ -18,6 +18,7 @@ from psychoval.workflows.validate.analyses.completion import Completion, groups_
 from psychoval.workflows.validate.analyses.treatment import ARM
 from psychoval.workflows.validate.analysis import LIMITS, STATUS, VISIT, Analysis, N, Scope, rows_of
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import RELIABILITY
 from psychoval.workflows.validate.verdicts import Criterion, Row, over_visits, ranged, span, table, within
 
 MOST_CARRY_OVER = 0.15  # beyond it, the report says that days are not independent
@@ -26,6 +27,7 @@ MOST_CARRY_OVER = 0.15  # beyond it, the report says that days are not independe
 @dataclass(frozen=True, eq=False)
 class DiaryCompliance(Analysis):
     name, section, kept = "diary_compliance", "Sample", "weeks"
+    body = "diary_compliance"
 
     weeks: pd.DataFrame  # by group and visit, of the primary score
 
@@ -92,6 +94,9 @@ class DiaryCompliance(Analysis):
 class DiaryReliability(Analysis):
     name, section, kept = "diary_reliability", "Reliability", "weeks days"
     topic = "Diary"
+    body = "diary_reliability"
+    cites = "Shrout 1979, Spearman 1910"
+    bears_on = RELIABILITY
 
     weeks: pd.DataFrame  # by score and visit; `estimate` is of the mean of `min_days`
     days: pd.DataFrame  # by score, visit and number of days
@@ -119,7 +124,9 @@ class DiaryReliability(Analysis):
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         if len(rows := rows_of(self.weeks, score)) and (diary := _diary(scope)):
             rule = f"ICC of the mean of {_days(diary.min_days)} ≥ {number(scope.plan.criteria.reliability)}"
-            yield over_visits("Reliability of a diary week", rule, rows)
+            yield over_visits("Reliability of a diary week", rule, rows).worded(
+                f"the mean of {_days(diary.min_days)} has a reliability of {span(rows['estimate'])}"
+            )
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         diary, least = _diary(scope), scope.plan.criteria.reliability

@@ -19,8 +19,9 @@ from psychoval.workflows.validate.analyses.comparators import ComparatorKeys
 from psychoval.workflows.validate.analyses.known_groups import GroupKeys, groups_at
 from psychoval.workflows.validate.analysis import Analysis, Scope, rows_of
 from psychoval.workflows.validate.cohort import Cohort, Score
+from psychoval.workflows.validate.properties import CONSTRUCT
 from psychoval.workflows.validate.study_plan import StudyPlan
-from psychoval.workflows.validate.verdicts import Criterion, Row, table, verdict
+from psychoval.workflows.validate.verdicts import MINOR, Criterion, Row, table, verdict
 
 OTHER_SCALES = "the other scales"
 # No hypothesis of the plan says that its scales are related, so they must disagree more to be heard.
@@ -35,6 +36,7 @@ class DirectionKeys(StudyPlan):
 @dataclass(frozen=True, eq=False)
 class Directions(Analysis):
     name, keys, once, kept, topic = "directions", DirectionKeys, True, "contradicted", "Direction"
+    bears_on = CONSTRUCT
 
     contradicted: pd.DataFrame  # by score and measure; `estimate` is below 0
 
@@ -63,7 +65,7 @@ class Directions(Analysis):
             reason = "The plan confirms the directions."
             yield Criterion(
                 "Declared direction", "The data don't contradict it", result, **verdict(False, reason=reason)
-            )
+            ).worded(f"in the directions that the plan confirms, it runs against {_measures(rows)}", MINOR)
 
     def alerts(self, scope: Scope) -> list[str]:
         names = listing(dict.fromkeys(self.contradicted["score"].map(scope.score_labels)), 15)

@@ -24,6 +24,7 @@ from psychoval.workflows.validate.analyses.change.analysis import Change
 from psychoval.workflows.validate.analyses.change.anchors import AnchorKeys, anchor_levels, ratings_of
 from psychoval.workflows.validate.analysis import LIMITS, STATUS, VISIT, Analysis, N, Scope, grouped, rows_of
 from psychoval.workflows.validate.cohort import Cohort, Score, present
+from psychoval.workflows.validate.properties import CRITERION, RESPONSIVENESS
 from psychoval.workflows.validate.study_plan import Criteria, Measure, Need, Share, StudyPlan
 from psychoval.workflows.validate.verdicts import (
     Criterion,
@@ -82,6 +83,9 @@ class AreaLimits(Criteria):
 class CriterionValidity(Analysis):
     name, section, keys, limits = "criterion_validity", "Validity", GoldStandardKeys, AreaLimits
     kept, topic = "areas", "Gold standard"
+    body = "criterion_validity roc*.png"
+    cites = "DeLong 1988, Youden 1950"
+    bears_on = CRITERION
 
     areas: pd.DataFrame  # by score, gold standard and visit
     curves: dict[str, dict[str, Discrimination]]  # by score, and by gold standard and visit
@@ -140,7 +144,7 @@ class CriterionValidity(Analysis):
         for name, rows in grouped(self.areas, score, "measure"):
             yield over_visits(
                 f"Criterion validity: {name}", f"AUC ≥ {number(AreaLimits.of(scope.plan).auc)}", rows
-            )
+            ).worded(f"the area under the ROC curve for {name} is {span(rows['estimate'])}")
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         columns = [
@@ -179,6 +183,8 @@ class CriterionValidity(Analysis):
 class ResponsivenessAuc(Analysis):
     name, section, limits, kept = "responsiveness_auc", "Responsiveness", AreaLimits, "areas"
     topic = "Change"
+    cites = "DeLong 1988"
+    bears_on = RESPONSIVENESS
 
     areas: pd.DataFrame  # by score, anchor, side and visit
 
@@ -204,6 +210,8 @@ class ResponsivenessAuc(Analysis):
             for name, rows in grouped(self.areas[self.areas["side"] == "improvement"], score, "anchor"):
                 yield over_visits(
                     f"Responsiveness by AUC: {name}", f"For improvement, AUC ≥ {number(least)}", rows
+                ).worded(
+                    f"change in the score detects improvement on {name} with an AUC of {span(rows['estimate'])}"
                 )
 
     def blocks(self, scope: Scope) -> Iterator[Block]:

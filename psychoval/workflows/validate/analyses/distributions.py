@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from psychoval.evidence.descriptives import STATISTICS, describe, floor_and_ceiling
+from psychoval.evidence.figures import histograms
 from psychoval.report.document import Block, Column
-from psychoval.report.numbers import percent
+from psychoval.report.numbers import number, percent
+from psychoval.report.prose import joined, sentence, share
 from psychoval.results import Floats
 from psychoval.workflows.validate.analysis import (
     MOMENTS,
@@ -22,6 +26,7 @@ from psychoval.workflows.validate.analysis import (
     rows_of,
 )
 from psychoval.workflows.validate.cohort import Score, present
+from psychoval.workflows.validate.properties import RANGE
 from psychoval.workflows.validate.study_plan import Criteria, Share
 from psychoval.workflows.validate.verdicts import (
     Criterion,
@@ -44,6 +49,9 @@ class DistributionLimits(Criteria):
 class Distributions(Analysis):
     name, section, limits, kept = "distributions", "Score distributions", DistributionLimits, "scores"
     topic = "Floor, ceiling"
+    body = "scores histograms*.png"
+    cites = "Terwee 2007"
+    bears_on = RANGE
 
     scores: pd.DataFrame  # by score and visit
 
@@ -61,7 +69,9 @@ class Distributions(Analysis):
         most = percent(DistributionLimits.of(scope.plan).floor_ceiling, 0)
         if not _only_ends(scope, score):
             rows = rows_of(self.scores, score)
-            yield over_visits("Floor and ceiling", f"Each ≤ {most}", rows, _ends, "floor")
+            yield over_visits("Floor and ceiling", f"Each ≤ {most}", rows, _ends, "floor").worded(
+                f"{_up_to(rows['floor'])} the lowest possible score and {_up_to(rows['ceiling'])} the highest"
+            )
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         frame, most = self.scores, DistributionLimits.of(scope.plan).floor_ceiling
@@ -77,9 +87,8 @@ class Distributions(Analysis):
         rows, lead = scope.lead_in(frame)
         finding = unevaluable(rows)
         if rows["floor"].notna().any():
-            finding = (
-                f"{span(rows['floor'], percent)} of patients have the lowest possible score and "
-                f"{span(rows['ceiling'], percent)} the highest."
+            finding = sentence(
+                f"{_up_to(rows['floor'])} the lowest possible score, and {_up_to(rows['ceiling'])} the highest"
             )
             finding += f" {tally(rows, lambda row: row.visit)}" * bool(rows["status"].any())
         alike: dict[str, list[str]] = {}
@@ -93,6 +102,27 @@ class Distributions(Analysis):
         yield scope.table(
             "scores", "Scores by visit, with floor and ceiling", frame, columns, lead + finding, footnotes
         )
+        for score in scope.featured:
+            yield from _histograms(scope, score)
+
+
+def _up_to(shares: pd.Series) -> str:
+    return f"up to {share(shares.max())} of patients have" if shares.any() else "no patient has"
+
+
+def _histograms(scope: Scope, score: Score) -> list[Block]:
+    values = {visit: pd.Series(scope.at(score.values, visit)).dropna().to_numpy() for visit in scope.visits}
+    values = {visit: own for visit, own in values.items() if len(own) >= scope.fewest}
+    medians = [f"{number(np.median(own), 1)} at {visit}" for visit, own in values.items()]
+    return scope.figure(
+        "histograms",
+        "Histograms of the score, by visit",
+        partial(histograms, score=f"Score: {score.label}", ends=score.range),
+        {f"{visit} (n = {len(own):,})": own for visit, own in values.items()},
+        values,
+        f"The median is {joined(dict.fromkeys(medians[:1] + medians[-1:]))}.",
+        score=score,
+    )
 
 
 def _rule(score: Score) -> str:

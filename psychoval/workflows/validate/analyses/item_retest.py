@@ -29,6 +29,7 @@ ITEM_METHOD = (
 @dataclass(frozen=True, eq=False)
 class ItemRetest(Analysis):
     name, section, kept = "item_retest", "Reliability", "items"
+    cites = "Cohen 1968, Gwet 2008"
 
     items: pd.DataFrame  # by definition of stable, visit and item
 

@@ -14,8 +14,11 @@ from psychoval.report.numbers import number
 from psychoval.workflows.validate.analyses.consistency import Consistency, copied_items
 from psychoval.workflows.validate.analysis import ITEM, STATUS, Analysis, Scope, rows_of
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import STRUCTURE
 from psychoval.workflows.validate.study_plan import Criteria, Share
 from psychoval.workflows.validate.verdicts import (
+    MINOR,
+    NOT_MET,
     Criterion,
     Row,
     combined,
@@ -38,6 +41,7 @@ class ItemTotalLimits(Criteria):
 @dataclass(frozen=True, eq=False)
 class ItemTotal(Analysis):
     name, section, limits, kept = "item_total", "Items", ItemTotalLimits, "items copies"
+    bears_on = STRUCTURE
 
     items: pd.DataFrame  # by unit-weighted score, visit and item
     copies: list[tuple[str, str]]
@@ -59,14 +63,17 @@ class ItemTotal(Analysis):
 
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         if copies := [" and ".join(pair) for pair in self.copies if set(pair) <= set(score.items)]:
-            yield Criterion(
+            found = Criterion(
                 "Distinct items", "No two with the same answers", listing(copies), **verdict(False)
             )
+            yield found.worded(f"some items have the same answers ({listing(copies)})", MINOR)
         if not score.is_sum:
             return
         rows = rows_of(self.items[self.items["visit"] == scope.baseline], score.unit)
         result = f"r: {span(rows['item_total'])}" if rows["item_total"].notna().any() else ""
-        yield combined("Item-total correlation", _bound(scope), rows, result, "item")
+        found = combined("Item-total correlation", _bound(scope), rows, result, "item")
+        words = f"the items correlate {span(rows['item_total'])} with the rest of the score"
+        yield found.worded(words * (found.status == NOT_MET), MINOR)
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         frame, baseline = self.items, scope.baseline

@@ -36,6 +36,7 @@ from psychoval.workflows.validate.analysis import (
     rows_of,
 )
 from psychoval.workflows.validate.cohort import Cohort, Score, present
+from psychoval.workflows.validate.properties import CONSTRUCT
 from psychoval.workflows.validate.study_plan import Criteria, LevelNames, Measure, Need, StudyPlan
 from psychoval.workflows.validate.verdicts import (
     Criterion,
@@ -87,6 +88,10 @@ class KnownGroups(Analysis):
     name, section, keys, limits = "known_groups", "Validity", GroupKeys, GroupLimits
     kept, told = "tests groups", "split_at"
     topic = "Known groups"
+    body = "known_groups"
+    extra = "known_groups*.png"
+    cites = "Cohen 1988"
+    bears_on = CONSTRUCT
 
     tests: pd.DataFrame  # `estimate` is Cohen's d, the worst group minus the best
     groups: pd.DataFrame
@@ -136,7 +141,9 @@ class KnownGroups(Analysis):
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         rule = f"p < {GroupLimits.of(scope.plan).significance:g}, in the expected order"
         for name, rows in grouped(self.tests, score, "measure"):
-            yield over_visits(f"Known groups: {name}", rule, rows, _separation)
+            yield over_visits(f"Known groups: {name}", rule, rows, _separation).worded(
+                f"the best and the worst group by {name} lie {span(rows['estimate'].abs())} SD apart"
+            )
 
     def blocks(self, scope: Scope) -> list[Block]:
         tests, groups, limits = self.tests, self.groups, GroupLimits.of(scope.plan)

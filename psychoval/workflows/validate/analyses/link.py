@@ -55,6 +55,7 @@ def _total_link(scope: Scope, source: Any) -> LinkResults:
 @dataclass(frozen=True, eq=False)
 class TotalScoreLink(Analysis):
     name, once = "link", True
+    extra = "link_*z_scale.png link_*information link_*information.png"
 
     link: LinkResults | None
     reason: str = ""  # why there is none
@@ -73,6 +74,9 @@ class TotalScoreLink(Analysis):
         return [
             Section("Total-score link", [Paragraph(f"Not evaluable: {self.reason.rstrip('.')}.", alert=True)])
         ]
+
+    def sources(self, scope: Scope) -> list[str]:
+        return ["Wellhagen 2021", "Lord 1984"] if self.link else []
 
     def stored(self) -> Stored:
         links, notes = (self.link.links, self.link.notes) if self.link else ((), ())

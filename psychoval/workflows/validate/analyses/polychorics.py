@@ -24,6 +24,8 @@ class Polychorics(Analysis):
     name, section, kept = "polychorics", "Items", "matrices summary"
     # `n` is that of the pair with the fewest, and these describe all pairs.
     told = "minimum median maximum smallest_eigenvalue smoothing"
+    extra = "polychorics"
+    cites = "Olsson 1979"
 
     matrices: dict[str, pd.DataFrame]  # by visit
     summary: pd.DataFrame

@@ -22,7 +22,9 @@ from psychoval.workflows.validate.analyses.item_retest import (
 )
 from psychoval.workflows.validate.analysis import ITEM, LIMITS, STATUS, VISIT, Analysis, N, Scope, grouped
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import RELIABILITY
 from psychoval.workflows.validate.verdicts import (
+    DECISIVE,
     Criterion,
     Row,
     combined,
@@ -62,6 +64,9 @@ class Panel:
 class Raters(Analysis):
     name, section, kept = "raters", "Reliability", "agreement forms leniency items coefficients pairs"
     topic = "Raters"
+    body = "rater_agreement rater_coefficients"
+    cites = "Shrout 1979"
+    bears_on = RELIABILITY
 
     agreement: pd.DataFrame  # by score, comparison and visit
     forms: pd.DataFrame
@@ -117,9 +122,10 @@ class Raters(Analysis):
             if rows["rater"].nunique() > 1:
                 places = rows.assign(visit=rows["visit"] + " (" + rows["rater"] + ")")
                 result = span(rows["estimate"]) if rows["estimate"].notna().any() else ""
-                yield combined(f"{kind} reliability", f"{rule} for each rater", places, result)
+                found = combined(f"{kind} reliability", f"{rule} for each rater", places, result)
             else:
-                yield over_visits(f"{kind} reliability", rule, rows)
+                found = over_visits(f"{kind} reliability", rule, rows)
+            yield found.worded(f"the {kind.lower()} ICC is {span(rows['estimate'])}", DECISIVE)
 
     def headline(self, scope: Scope, score: Score) -> dict[str, str]:
         found = grouped(self.agreement.dropna(subset="estimate"), score, "kind")

@@ -17,8 +17,11 @@ from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import percent
 from psychoval.workflows.validate.analysis import ITEM, VISIT, Analysis, N, Scope
 from psychoval.workflows.validate.cohort import Cohort, Score
+from psychoval.workflows.validate.properties import RANGE
 from psychoval.workflows.validate.study_plan import Criteria, Share
 from psychoval.workflows.validate.verdicts import (
+    MINOR,
+    NOT_MET,
     Criterion,
     combined,
     not_evaluable,
@@ -46,6 +49,8 @@ class ResponseLimits(Criteria):
 class Responses(Analysis):
     name, section, limits = "responses", "Items", ResponseLimits
     kept, told = "categories endorsement", "category"
+    body = "items responses"
+    bears_on = RANGE
 
     categories: pd.DataFrame  # by visit, item and declared code, before any reversal
     endorsement: pd.DataFrame  # of each binary item at baseline: the share with the worse answer
@@ -65,9 +70,11 @@ class Responses(Analysis):
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         if len(rows := self.endorsement[self.endorsement["item"].isin(score.items)]):
             result = span(rows["share"], percent) if rows["share"].notna().any() else ""
-            yield combined(
+            found = combined(
                 "Endorsement of binary items", f"{_bounds(scope)} at baseline", rows, result, "item"
             )
+            words = f"the binary items are endorsed by {result} of patients"
+            yield found.worded(words * (found.status == NOT_MET), MINOR)
 
     def methods(self, scope: Scope) -> Iterator[str]:
         instrument = scope.plan.instrument

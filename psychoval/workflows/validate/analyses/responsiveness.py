@@ -24,6 +24,7 @@ from psychoval.workflows.validate.analyses.comparators import (
 )
 from psychoval.workflows.validate.analysis import LIMITS, VISIT, Analysis, N, Scope
 from psychoval.workflows.validate.cohort import Score, present
+from psychoval.workflows.validate.properties import RESPONSIVENESS
 from psychoval.workflows.validate.study_plan import Criteria, Share
 from psychoval.workflows.validate.verdicts import (
     Criterion,
@@ -31,6 +32,7 @@ from psychoval.workflows.validate.verdicts import (
     fields_of,
     not_evaluable,
     over_visits,
+    span,
     table,
     unevaluable,
 )
@@ -46,6 +48,9 @@ class Responsiveness(Analysis):
     name, section, limits = "responsiveness", "Responsiveness", ResponsivenessLimits
     kept, told = "correlations effect_sizes", Comparators.told
     topic = "Change"
+    body = "responsiveness effect_sizes"
+    cites = "Kazis 1989"
+    bears_on = RESPONSIVENESS
 
     correlations: pd.DataFrame  # by score, measure and visit
     effect_sizes: pd.DataFrame  # by score and visit
@@ -63,7 +68,9 @@ class Responsiveness(Analysis):
 
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         for name, low, high, rows in hypotheses(self.correlations, score):
-            yield over_visits(f"Responsiveness: {name}", f"Between changes, {hypothesis(low, high)}", rows)
+            yield over_visits(
+                f"Responsiveness: {name}", f"Between changes, {hypothesis(low, high)}", rows
+            ).worded(f"change in the score correlates {span(rows['estimate'])} with change in {name}")
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         if len(self.correlations):

@@ -22,8 +22,10 @@ from psychoval.results import Bools, Floats
 from psychoval.workflows.validate.analyses.change.anchors import AnchorKeys
 from psychoval.workflows.validate.analysis import LIMITS, STATUS, VISIT, Analysis, N, Scope, grouped, rows_of
 from psychoval.workflows.validate.cohort import Cohort, Score, present
+from psychoval.workflows.validate.properties import RELIABILITY
 from psychoval.workflows.validate.study_plan import Need, StudyPlan
 from psychoval.workflows.validate.verdicts import (
+    NOT_MET,
     Criterion,
     Row,
     fields_of,
@@ -73,6 +75,9 @@ class RetestKeys(StudyPlan):
 class Retest(Analysis):
     name, section, keys, kept = "retest", "Reliability", RetestKeys, "agreement"
     topic = "Retest"
+    body = "retest measurement_error"
+    cites = "Shrout 1979, Bland 1986"
+    bears_on = RELIABILITY
 
     agreement: pd.DataFrame  # by score, definition of stable and visit
     plotted: dict[int, Agreement]  # of the featured scores, by row of `agreement`
@@ -115,10 +120,19 @@ class Retest(Analysis):
         """The median over the definitions of stable and the visits; NaN if none is evaluable."""
         return rows_of(self.agreement, score)["sem"].dropna().median()
 
+    def steady(self, score: Score) -> bool:
+        """Whether the stable patients stayed so, by any definition and at any visit."""
+        return bool(rows_of(self.agreement, score)["shifted"].eq(False).any())
+
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         rule = f"ICC(2,1) ≥ {number(scope.plan.criteria.reliability)}"
         for name, rows in grouped(self.agreement, score, "stable"):
-            yield over_visits(f"Test-retest reliability: {name}", rule, rows)
+            whose = "over all patients" if name == "Everyone" else f"in stable patients ({name})"
+            found = over_visits(f"Test-retest reliability: {name}", rule, rows).worded(
+                f"the test-retest ICC is {span(rows['estimate'])} {whose}"
+            )
+            moved = rows.loc[rows["status"] == NOT_MET, "shifted"].eq(True).all()
+            yield found.excusing("these patients changed, so it is no fair test") if moved else found
 
     def headline(self, scope: Scope, score: Score) -> dict[str, str]:
         iccs = rows_of(self.agreement, score)["estimate"].dropna()

@@ -35,6 +35,7 @@ class SampleKeys(StudyPlan):
 class Sample(Analysis):
     name, section, keys, once = "sample", "Sample", SampleKeys, True
     kept, told = "accounting characteristics", "share"
+    body = "characteristics"
 
     accounting: pd.DataFrame
     characteristics: pd.DataFrame  # by population and level; a measured one has no level

@@ -23,6 +23,7 @@ PRINTED_AT = (-2, -1, 0, 1, 2)
 @dataclass(frozen=True, eq=False)
 class ScaleLinks(Analysis):
     name, once = "scale_links", True
+    extra = "link_* link_*.png"
 
     links: dict[str, LinkSummary]
     reasons: dict[str, str]  # why a scale has none
@@ -84,6 +85,9 @@ class ScaleLinks(Analysis):
         return Table(
             "scale_links", "The link of each scale", frame, columns, finding, heading, [footnote], printed
         )
+
+    def sources(self, scope: Scope) -> list[str]:
+        return ["Wellhagen 2021", "Lord 1984"] if self.links else []
 
     def stored(self) -> Stored:
         return {"links": [picked(link, LINK_KEYS) for link in self.links.values()], "reasons": self.reasons}

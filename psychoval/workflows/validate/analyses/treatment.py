@@ -25,7 +25,7 @@ from psychoval.report.numbers import number, percent
 from psychoval.workflows.validate.analyses.change.analysis import Change
 from psychoval.workflows.validate.analyses.change.anchors import AnchorKeys
 from psychoval.workflows.validate.analyses.change.estimates import CANDIDATES
-from psychoval.workflows.validate.analyses.change.figures import change_axis
+from psychoval.workflows.validate.analyses.change.figures import ECDF_BANDS, change_axis
 from psychoval.workflows.validate.analysis import LIMITS, VISIT, Analysis, N, Scope, rows_of
 from psychoval.workflows.validate.cohort import Cohort, Score, present
 from psychoval.workflows.validate.study_plan import Need, StudyPlan
@@ -87,6 +87,8 @@ class TreatmentKeys(StudyPlan):
 class Responders(Analysis):
     name, section, keys = "treatment", "Treatment", TreatmentKeys
     kept, told = "responders ecdf definitions", "missing"
+    body = "responders responder_definitions ecdf_by_arm*.png"
+    cites = "Clopper 1934, Newcombe 1998"
 
     responders: pd.DataFrame  # by score, visit and arm
     ecdf: pd.DataFrame
@@ -163,6 +165,10 @@ class Responders(Analysis):
             yield self._definition_table(scope)
         for score in scope.featured:
             yield from self._curves(scope, score)
+
+    def sources(self, scope: Scope) -> Iterator[str]:
+        if (treatment := TreatmentKeys.of(scope.plan).treatment) and treatment.strata:
+            yield from ("Mantel 1959", "Sato 1989")
 
     def methods(self, scope: Scope) -> Iterator[str]:
         treatment = TreatmentKeys.of(scope.plan).treatment
@@ -255,7 +261,7 @@ class Responders(Analysis):
             panels,
             panels,
             crossing,
-            ["Bands: pointwise 95% Clopper-Pearson limits. Vertical lines: the thresholds of the table."],
+            [ECDF_BANDS, "Vertical lines: the thresholds of the table."],
             score,
         )
 

@@ -24,6 +24,7 @@ from psychoval.workflows.validate.analyses.change.anchors import (
 from psychoval.workflows.validate.analyses.change.estimates import ChangeEvidence
 from psychoval.workflows.validate.analyses.change.figures import change_figures, threshold_figure
 from psychoval.workflows.validate.analyses.change.recommendation_tables import (
+    as_a_clause,
     in_words,
     model_table,
     recommended_table,
@@ -38,8 +39,9 @@ from psychoval.workflows.validate.analyses.change.threshold_tables import (
 from psychoval.workflows.validate.analyses.comparators import hypothesis
 from psychoval.workflows.validate.analysis import Analysis, Scope, grouped, rows_of
 from psychoval.workflows.validate.cohort import Cohort, Score
+from psychoval.workflows.validate.properties import MEANINGFUL_CHANGE, RESPONSIVENESS
 from psychoval.workflows.validate.study_plan import Need, StudyPlan
-from psychoval.workflows.validate.verdicts import Criterion, over_visits
+from psychoval.workflows.validate.verdicts import MET, Criterion, over_visits, span
 
 SECTION = "Meaningful within-patient change"
 
@@ -53,6 +55,9 @@ class Change(ChangeEvidence, Analysis):
     topic = "Threshold"
     # A small level's own share is withheld as it is estimated. That of a side only counts its patients.
     told = "expected_sign level threshold share baseline_low baseline_high alpha retest_sem"
+    body = "recommended_range anchors change_by_anchor ecdf_*.png"
+    extra = "meeting_* thresholds*.png"
+    bears_on = MEANINGFUL_CHANGE
 
     @classmethod
     def needs(cls, plan: StudyPlan) -> Iterable[Need]:
@@ -71,12 +76,15 @@ class Change(ChangeEvidence, Analysis):
         least = AnchorLimits.of(scope.plan).anchor
         for name, rows in grouped(self.anchors, score, "anchor"):
             rule = hypothesis(*sorted(rows["expected_sign"].iloc[0] * bound for bound in (least, 1)))
-            yield over_visits(f"Adequate anchor: {name}", f"With the change, {rule}", rows)
+            yield over_visits(f"Adequate anchor: {name}", f"With the change, {rule}", rows).worded(
+                f"change in the score correlates {span(rows['estimate'])} with the anchor {name}",
+                bears_on=RESPONSIVENESS,
+            )
         rule = "The anchors settle one threshold, whose interval excludes zero"
         for row in rows_of(self.recommended, score).itertuples():
             yield Criterion(
                 f"Meaningful {row.side}", rule, in_words(row), status=row.status, reason=row.reason
-            )
+            ).worded(as_a_clause(row), caveat=row.reason * (row.status == MET))
 
     def headline(self, scope: Scope, score: Score) -> dict[str, str]:
         found = rows_of(self.recommended, score).query("side == 'improvement'")["estimate"]
@@ -107,6 +115,14 @@ class Change(ChangeEvidence, Analysis):
                 *share_tables(scope, self),
             ]
         return [*blocks, support_table(scope, self), *region_tables(scope, self)]
+
+    def sources(self, scope: Scope) -> Iterator[str]:
+        if self.model_based["estimate"].notna().any():
+            yield from ("Bjorner 2023", "Fieller 1954", "DerSimonian 1986")
+        if self.analyses:
+            yield from ("Youden 1950", "Terluin 2015", "Terluin 2017", "Clopper 1934")
+        if self.thresholds.loc[self.thresholds["method"] == "adjusted_2022", "estimate"].notna().any():
+            yield "Terluin 2022"
 
     def methods(self, scope: Scope) -> list[str]:
         return [

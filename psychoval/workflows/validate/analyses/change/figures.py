@@ -23,6 +23,7 @@ METHODS = {
     "adjusted": "Adjusted, 2017",
     "adjusted_2022": "Adjusted, 2022",
 }
+ECDF_BANDS = "Bands: pointwise 95% Clopper-Pearson limits. The legend gives n for each panel in turn."
 
 
 def change_axis(scope: Scope, score: Score | None = None) -> str:
@@ -60,7 +61,7 @@ def change_figures(scope: Scope, change: ChangeEvidence, score: Score) -> list[B
             steps,
             steps,
             finding,
-            ["Bands: pointwise 95% Clopper-Pearson limits.", marks],
+            [ECDF_BANDS, marks],
             score,
         )
         blocks += scope.figure(

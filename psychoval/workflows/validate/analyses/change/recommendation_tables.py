@@ -7,13 +7,14 @@ import pandas as pd
 from psychoval.errors import listing
 from psychoval.report.document import Block, Column, Paragraph, Table
 from psychoval.report.numbers import interval, number, p_value
+from psychoval.report.prose import in_a_sentence
 from psychoval.workflows.validate.analyses.change.anchors import MODEL, AnchorKeys
 from psychoval.workflows.validate.analyses.change.estimates import ChangeEvidence
 from psychoval.workflows.validate.analyses.change.figures import METHODS
 from psychoval.workflows.validate.analyses.change.threshold_tables import ANCHOR, SIDE, SIGNS
 from psychoval.workflows.validate.analyses.item_sums import why_no_model
 from psychoval.workflows.validate.analysis import LIMITS, VISIT, N, Scope
-from psychoval.workflows.validate.verdicts import span
+from psychoval.workflows.validate.verdicts import NOT_MET, span
 
 
 def candidates(row: Any) -> str:
@@ -26,6 +27,14 @@ def in_words(row: Any) -> str:
         return f"Withheld; candidates {candidates(row)}" if candidates(row) else "Withheld"
     shown = number(row.estimate) if pd.isna(row.ci_low) else interval(row.estimate, row.ci_low, row.ci_high)
     return f"{METHODS[row.method]}: {shown} points"
+
+
+def as_a_clause(row: Any) -> str:
+    """The same row, for the conclusion."""
+    if row.status == NOT_MET:
+        return f"no threshold for {row.side} is settled: {in_a_sentence(row.reason.rstrip('.'))}"
+    limits = f"95% CI {number(row.ci_low)} to {number(row.ci_high)}"
+    return f"the threshold for a meaningful {row.side} is {number(row.estimate)} points ({limits})"
 
 
 def _disagreement(row: Any) -> str:

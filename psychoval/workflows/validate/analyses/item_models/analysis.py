@@ -26,10 +26,13 @@ from psychoval.workflows.validate.analyses.item_models.dif import dif_section
 from psychoval.workflows.validate.analyses.item_models.dimensions import Dimensions, dimensions_section
 from psychoval.workflows.validate.analyses.item_models.plan import SEVERAL_FACTORS, CalibrationPlan, IrtKeys
 from psychoval.workflows.validate.analyses.item_models.published import published_banks
+from psychoval.workflows.validate.analyses.item_models.reading import read
 from psychoval.workflows.validate.analyses.item_models.run import Analyses, analyse
 from psychoval.workflows.validate.analyses.item_models.scoring_section import scoring_section
-from psychoval.workflows.validate.analysis import Analysis, Scope
+from psychoval.workflows.validate.analyses.item_models.structures import family_words
+from psychoval.workflows.validate.analysis import ON_THE_FITTING, Analysis, Scope
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import STRUCTURE
 from psychoval.workflows.validate.study_plan import EVERYONE, Need, StudyPlan
 from psychoval.workflows.validate.verdicts import Criterion, distrusted, not_evaluable
 
@@ -41,6 +44,9 @@ class Calibration(Analysis):
     name, keys, once = "item_models", IrtKeys, True
     topic = "Model of all items"
     kept = "population visit reason problems convergence"
+    body = "irt_models irt_parameters dif_*_groups scoring_indices test_curves.png"
+    extra = "efa_likelihood irt_factor_correlations bifactor_loadings local_dependence_map.png"
+    bears_on = STRUCTURE
 
     population: str
     visit: str
@@ -104,8 +110,31 @@ class Calibration(Analysis):
         totals = (each for each in scope.scores if each.unit.name == TOTAL and scope.plan.scales_apart)
         return self.criteria if score is next(totals, scope.score) else ()
 
-    def alerts(self, scope: Scope) -> Sequence[str]:
-        return self.problems
+    def evidence(self, scope: Scope, score: Score) -> Iterator[Criterion]:
+        """A domain with no model of its own takes what this one shows of its items."""
+        whole, own = score.unit.name == TOTAL, score.unit.name in IrtKeys.of(scope.plan).modelled_scales
+        if whole or (score.is_domain and score.is_sum and not own):
+            yield from read(self.criteria, self.analyses, score, whole)
+
+    def alerts(self, scope: Scope) -> Iterator[str]:
+        if self.problems:
+            yield (
+                f"{ON_THE_FITTING} the item response model can't be trusted, so nothing that rests on it is "
+                "taken as met. Its section says why."
+            )
+
+    def sources(self, scope: Scope) -> Iterator[str]:
+        if (found := self.analyses) is None:
+            return
+        yield from ("Bock 1981", "Cai 2014", "Orlando 2000", "Chen 1997", "Benjamini 1995", "Thissen 1995")
+        family = family_words(found.fit.bank)
+        yield from ["Samejima 1969"] * ("graded" in family) + ["Muraki 1992"] * ("credit" in family)
+        if isinstance(found.dimensions, Dimensions):
+            yield from ("Horn 1965", "Bock 1988")
+        if "bifactor" in found.models:
+            yield from ("Gibbons 1992", "Rodriguez 2016")
+        if any(isinstance(dif, Dif) for dif in found.dif.values()):
+            yield from ("Woods 2013", "Edelen 2013")
 
     def blocks(self, scope: Scope) -> list[Section]:
         found, plan = self.analyses, self.plan

@@ -13,15 +13,19 @@ from psychoval.runs.stored import Stored
 from psychoval.workflows.validate.analyses.item_models.analysis import Calibration, calibrate_on
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.analyses.item_models.published import published_banks
+from psychoval.workflows.validate.analyses.item_models.reading import read
 from psychoval.workflows.validate.analyses.item_models.scale_tables import scales_section
-from psychoval.workflows.validate.analysis import Analysis, Scope
+from psychoval.workflows.validate.analysis import ON_THE_FITTING, Analysis, Scope
 from psychoval.workflows.validate.cohort import Cohort, Score
+from psychoval.workflows.validate.properties import STRUCTURE
 from psychoval.workflows.validate.verdicts import Criterion
 
 
 @dataclass(frozen=True, eq=False)
 class ScaleModels(Analysis):
     name, once, topic = "scale_models", True, "Item model"
+    body = "scale_irt_models published_banks scale_information.png scale_dif_*_groups"
+    bears_on = STRUCTURE
 
     models: Mapping[str, Calibration]  # by scale; in each, the scale is the "total"
     notes: Sequence[str] = ()
@@ -56,9 +60,16 @@ class ScaleModels(Analysis):
     def judge(self, scope: Scope, score: Score) -> Sequence[Criterion]:
         return model.criteria if (model := self.models.get(score.unit.name)) else ()
 
+    def evidence(self, scope: Scope, score: Score) -> Iterator[Criterion]:
+        if model := self.models.get(score.unit.name):
+            yield from read(model.criteria, model.analyses, score, whole=True)
+
     def alerts(self, scope: Scope) -> Iterator[str]:
         if doubted := [scope.score_labels[name] for name, model in self.models.items() if model.problems]:
-            yield f"The item response model can't be trusted for {listing(doubted, 15)}."
+            yield f"{ON_THE_FITTING} the item response model can't be trusted for {listing(doubted, 15)}."
+
+    def sources(self, scope: Scope) -> Iterator[str]:
+        return (key for model in self.models.values() for key in model.sources(scope))
 
     def blocks(self, scope: Scope) -> list[Section]:
         return [scales_section(scope, self.models)]

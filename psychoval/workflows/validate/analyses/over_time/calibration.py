@@ -13,9 +13,8 @@ from psychoval.report.document import Block, Column, Paragraph, Table
 from psychoval.report.numbers import count, number
 from psychoval.workflows.validate.analyses.item_models.analysis import Calibration
 from psychoval.workflows.validate.analyses.item_models.each_scale import ScaleModels
-from psychoval.workflows.validate.analysis import ITEM, LIMITS, Analysis, Scope
-from psychoval.workflows.validate.cohort import Score
-from psychoval.workflows.validate.verdicts import Criterion, span, table, verdict
+from psychoval.workflows.validate.analysis import ITEM, LIMITS, ON_THE_FITTING, Analysis, Scope
+from psychoval.workflows.validate.verdicts import span, table
 
 SECTION = "Measurement over time"
 LATENT = "mean mean_se variance variance_se correlation correlation_se"
@@ -63,11 +62,12 @@ class AllVisits(Analysis):
             notes,
         )
 
-    def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
-        if (fit := self.fits.get(score.unit.name)) is not None:
-            result = "No fit" if isinstance(fit, str) else f"{count(fit.nobs)} patients"
-            found = verdict(not _problem(fit), reason=_problem(fit))
-            yield Criterion("Calibration from all visits", "The fit converges", result, **found)
+    def alerts(self, scope: Scope) -> Iterator[str]:
+        if failed := [name for name, fit in self.fits.items() if _problem(fit)]:
+            yield (
+                f"{ON_THE_FITTING} the calibration from all visits gave no usable fit for "
+                f"{listing(failed)}, so no bank is written from it."
+            )
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         for name, fit in self.fits.items():

@@ -13,12 +13,14 @@ from psychoval.over_time.invariance import invariance_over_time
 from psychoval.over_time.sampling import SAMPLE, spread_sample
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import count, number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_models.all_visits import answering, fit_rows, linked_visits
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan, IrtKeys
 from psychoval.workflows.validate.analyses.item_sums import ItemSums, why_no_model
 from psychoval.workflows.validate.analyses.over_time.calibration import LATENT, LATENT_COLUMNS, SECTION
 from psychoval.workflows.validate.analysis import ITEM, SCORE, STATUS, VISIT, Analysis, N, Scope, rows_of
 from psychoval.workflows.validate.cohort import Cohort, Score
+from psychoval.workflows.validate.properties import INVARIANCE
 from psychoval.workflows.validate.study_plan import EVERYONE
 from psychoval.workflows.validate.verdicts import (
     MET,
@@ -37,6 +39,8 @@ FEW_PATIENTS = 200
 @dataclass(frozen=True, eq=False)
 class Invariance(Analysis):
     name, section, topic, once, kept = "over_time", SECTION, "Over time", True, "visits items freed"
+    body = "over_time"
+    bears_on = INVARIANCE
 
     heading: str
     visits: pd.DataFrame  # by score and follow-up
@@ -77,7 +81,18 @@ class Invariance(Analysis):
             result = f"{len(flagged)} of {len(items)} items shift"
             if len(flagged):
                 result += f" ({listing(flagged['item'], 4)}); effect {number(worst['effect_in_sds'])} SD"
-        yield Criterion("Invariance over time", rule, result, status=worst["status"], reason=worst["reason"])
+        found = Criterion(
+            "Invariance over time", rule, result, status=worst["status"], reason=worst["reason"]
+        )
+        words = "the items work alike over time"
+        if len(items) and len(flagged):
+            words = (
+                f"shifts over time in {joined(flagged['item'], 4)} move the mean change by "
+                f"{'only ' * (found.status == MET)}{number(abs(worst['effect_in_sds']))} SD"
+            )
+        elif found.status != MET:
+            words = ""
+        yield found.worded(words)
 
     def alerts(self, scope: Scope) -> Iterator[str]:
         large = self.visits["effect_in_sds"].astype(float).abs() > _irt(scope).criteria.response_shift

@@ -26,8 +26,9 @@ from psychoval.workflows.validate.analyses.structure.sample import (
 )
 from psychoval.workflows.validate.analysis import Analysis, Scope
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import CONSISTENCY, STRUCTURE
 from psychoval.workflows.validate.study_plan import StudyPlan
-from psychoval.workflows.validate.verdicts import Criterion, not_evaluable, table
+from psychoval.workflows.validate.verdicts import DECISIVE, MAIN, MINOR, Criterion, not_evaluable, table
 
 LABELS = {
     "unidimensional": "One factor",
@@ -52,6 +53,9 @@ class Cfa(CfaTables, Analysis):
         True,
     )
     kept = "fit loadings correlations reliability residuals modifications notes"
+    body = "cfa_fit"
+    cites = "Hu 1999"
+    bears_on = STRUCTURE
 
     verdicts: Verdicts
     notes: Sequence[str] = ()
@@ -106,6 +110,12 @@ class Cfa(CfaTables, Analysis):
 
     def judge(self, scope: Scope, score: Score) -> list[Criterion]:
         return verdicts_on(self.verdicts, scope, score)
+
+    def sources(self, scope: Scope) -> Iterator[str]:
+        if "WLSMV" in (estimators := set(self.fit["estimator"])):
+            yield from ("Muthén 1984", "Asparouhov 2010", "Green 2009")
+        if "MLR" in estimators:
+            yield "Yuan 2000"
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         return cfa_blocks(self, CfaLimits.of(scope.plan))
@@ -177,7 +187,17 @@ def _fitted(sample: Sample, name: str, scale: Scale, options: dict[str, Any]) ->
 def _criteria(scope: Scope, score: str, model: Model) -> Iterator[Criterion]:
     fit, row, limits = model.fit, model.row, CfaLimits.of(scope.plan)
     result = f"{LABELS[fit.structure]}: {indices(row)}" if isinstance(fit, FactorFit) and fit.proper else ""
-    yield Criterion("Factor structure (CFA)", limits.fit_rule, result, **picked(row, "status reason"))
+    found = Criterion("Factor structure (CFA)", limits.fit_rule, result, **picked(row, "status reason"))
+    if isinstance(fit, FactorFit) and fit.proper:
+        # The misfit of a model of all domains may lie in any of them.
+        shared = model.scale.name != score
+        found = found.worded(
+            f"the confirmatory model ({LABELS[fit.structure].lower()}{', of all domains' * shared}) "
+            f"{'fits' if model.met else 'does not fit'} (CFI {number(row['cfi'], 3)}, RMSEA "
+            f"{number(row['rmsea'], 3)}, SRMR {number(row['srmr'], 3)})",
+            MINOR if shared and not model.met else MAIN,
+        )
+    yield found
     # The reliability of a model that does not fit is that of no real score.
     if not (isinstance(fit, FactorFit) and model.met):
         return
@@ -192,6 +212,11 @@ def _criteria(scope: Scope, score: str, model: Model) -> Iterator[Criterion]:
             f"≥ {number(limits.reliability)}",
             number(estimate),
             **model.scale.judged(estimate >= limits.reliability),
+        ).worded(
+            f"the composite reliability{of} is only {number(estimate)}" * bool(estimate < limits.reliability),
+            # Below one half, most of a total's variance is not what its domains share.
+            DECISIVE if of and estimate < 0.5 else MINOR,
+            bears_on=CONSISTENCY,
         )
 
 

@@ -104,6 +104,8 @@ class Linking(Analysis):
         True,
     )
     kept = "score totals assumptions notes"
+    body = "crosswalk_assumptions crosswalk_error crosswalk*.png"
+    cites = "Choi 2014"
 
     sample: Sample
     score: str
@@ -194,6 +196,14 @@ class Linking(Analysis):
 
     def files(self) -> Mapping[str, str]:
         return {"linked_bank.json": bank_json(self.link.bank)} if self.link and self.link.bank else {}
+
+    def sources(self, scope: Scope) -> list[str]:
+        cited = {
+            "stocking_lord": ["Stocking 1983"],
+            "haebara": ["Haebara 1980"],
+            "equipercentile": ["Kolen 2014"],
+        }
+        return cited.get(self.link.method, []) if self.link else []
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         sample, plan = self.sample, CrosswalkKeys.of(scope.plan).crosswalk

@@ -13,6 +13,7 @@ from psychoval.factor.structures import GENERAL
 from psychoval.progress import announce
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number, p_value
+from psychoval.report.prose import in_a_sentence
 from psychoval.workflows.validate.analyses.structure.cfa_plan import CfaKeys, CfaLimits, InvariancePlan
 from psychoval.workflows.validate.analyses.structure.logistic_dif import (
     BY,
@@ -30,6 +31,7 @@ from psychoval.workflows.validate.analyses.structure.sample import (
 )
 from psychoval.workflows.validate.analysis import Analysis, N, Scope
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import INVARIANCE
 from psychoval.workflows.validate.study_plan import Need, StudyPlan
 from psychoval.workflows.validate.verdicts import MET, Criterion, Row, not_evaluable
 
@@ -41,6 +43,9 @@ MOST_PRINTED = 3
 class FactorInvariance(Analysis):
     name, section, topic, once = "invariance", "Factor structure", "Invariance", True
     kept = "levels items groups notes"
+    body = "invariance"
+    cites = "Wu 2016, Satorra 2000"
+    bears_on = INVARIANCE
 
     sample: Sample
     verdicts: Verdicts
@@ -208,7 +213,13 @@ def _criterion(sample: Sample, scale: Scale, test: InvariancePlan, found: Invari
         else ""
     )
     result += f". Free: {freed}" * bool(result and freed)
-    return Criterion(name, rule, result, **_verdict(sample, scale, test, found, steps["difference_p"]))
+    judged = Criterion(name, rule, result, **_verdict(sample, scale, test, found, steps["difference_p"]))
+    by = sample.scope.plan.label_of(test.column)
+    if judged.status == MET:
+        return judged.worded(f"the factor model is {'partly ' * bool(freed)}invariant by {by}")
+    return judged.worded(
+        f"the factor model differs by {by}: {in_a_sentence(judged.reason.partition('. ')[0].rstrip('.'))}"
+    )
 
 
 def _verdict(

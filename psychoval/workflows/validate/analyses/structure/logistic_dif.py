@@ -31,6 +31,7 @@ from psychoval.workflows.validate.analyses.structure.sample import (
 )
 from psychoval.workflows.validate.analysis import ITEM, Analysis, N, Scope
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import INVARIANCE
 from psychoval.workflows.validate.study_plan import Criteria, Need, StudyPlan
 from psychoval.workflows.validate.verdicts import Criterion, not_evaluable
 
@@ -112,6 +113,8 @@ def _columns(plan: StudyPlan) -> Sequence[str]:
 class LogisticDif(Analysis):
     name, section, topic, once = "logistic_dif", "DIF by logistic regression", "Invariance", True
     keys, limits, kept = LogisticKeys, LogisticLimits, "items groups notes"
+    cites = "Choi 2011, Benjamini 1995"
+    bears_on = INVARIANCE
 
     sample: Sample
     verdicts: Verdicts
@@ -216,4 +219,9 @@ def _criterion(sample: Sample, scale: Scale, column: str, found: logistic.Logist
     ]
     doubt = f"Could not be tested: {untested}." if untested else ""
     result = f"Largest gain {number(items['mcfadden_13'].max(), 3)}"
-    return Criterion(name, rule, result, **scale.judged(not biased, " ".join(said).strip(), doubt))
+    by = plan.label_of(column)
+    words = (
+        f"logistic regression finds {f'DIF by {by} in {biased}' if biased else f'no important DIF by {by}'}"
+    )
+    judged = Criterion(name, rule, result, **scale.judged(not biased, " ".join(said).strip(), doubt))
+    return judged.worded(f"{words} (largest gain in R² {number(items['mcfadden_13'].max(), 3)})")

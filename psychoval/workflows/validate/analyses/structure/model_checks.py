@@ -104,6 +104,7 @@ def _curves(sample: Sample, scale: Scale) -> tuple[ItemCurves, str]:
 @dataclass(frozen=True, eq=False)
 class UnlikelyAnswers(Analysis):
     name, section, once, kept = "person_fit", SECTION, True, "scales"
+    cites = "Drasgow 1985"
 
     sample: Sample
     scales: pd.DataFrame

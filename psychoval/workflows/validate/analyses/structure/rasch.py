@@ -1,7 +1,7 @@
 """Rasch analysis of each scale, by conditional maximum likelihood."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +17,7 @@ from psychoval.rasch.fit import RaschFit
 from psychoval.rasch.scoring import Rescore, Scoring
 from psychoval.report.document import Block
 from psychoval.report.numbers import number, p_value
+from psychoval.report.prose import in_a_sentence
 from psychoval.workflows.validate.analyses.structure.rasch_section import RaschTables, rasch_blocks
 from psychoval.workflows.validate.analyses.structure.sample import (
     ALPHA,
@@ -31,8 +32,18 @@ from psychoval.workflows.validate.analyses.structure.sample import (
 )
 from psychoval.workflows.validate.analysis import Analysis, Scope
 from psychoval.workflows.validate.cohort import Cohort, Score
+from psychoval.workflows.validate.properties import CONSISTENCY, INVARIANCE, STRUCTURE
 from psychoval.workflows.validate.study_plan import Criteria, Need, StudyPlan
-from psychoval.workflows.validate.verdicts import NOT_EVALUABLE, Criterion, Row, not_evaluable, span, table
+from psychoval.workflows.validate.verdicts import (
+    MET,
+    MINOR,
+    NOT_EVALUABLE,
+    Criterion,
+    Row,
+    not_evaluable,
+    span,
+    table,
+)
 
 FEWEST_ITEMS, MOST_LISTED = 2, 5
 MEDIAN = "the median"
@@ -82,6 +93,9 @@ class Rasch(RaschTables, Analysis):
         True,
     )
     kept = "scales items thresholds andersen q3 measures notes"
+    body = "rasch_targeting rasch_item_fit"
+    cites = "Masters 1982, Andersen 1973, Wright 1982, Warm 1989, Yen 1984"
+    bears_on = STRUCTURE
 
     verdicts: Verdicts
     notes: Sequence[str] = ()
@@ -159,6 +173,16 @@ class Rasch(RaschTables, Analysis):
 
     def judge(self, scope: Scope, score: Score) -> list[Criterion]:
         return verdicts_on(self.verdicts, scope, score)
+
+    def evidence(self, scope: Scope, score: Score) -> Iterator[Criterion]:
+        """A sum score needs no Rasch model, so its misfit can't condemn one."""
+        for row in self.judge(scope, score):
+            if row.property == "Rasch item fit" and row.status == MET:
+                yield row.worded(f"the items fit the Rasch model ({in_a_sentence(row.result)})")
+            elif row.property == "Rasch person separation":
+                yield replace(row, weight=MINOR, bears_on=CONSISTENCY)
+            else:
+                yield row if row.bears_on == INVARIANCE else replace(row, weight=MINOR)
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         limits = RaschLimits.of(scope.plan)
@@ -275,5 +299,10 @@ def _criteria(scale: Scale, fit: RaschFit, tests: list[Row], limits: RaschLimits
             result = f"p {p_value(row['p_value'])}; largest gap {number(row['gap'])}" if "gap" in row else ""
             name = "across severity" if row["by"] == MEDIAN else f"by {row['by']}"
             yield Criterion(
-                f"Rasch invariance {name}", rule, result, status=row["status"], reason=row["reason"]
+                f"Rasch invariance {name}",
+                rule,
+                result,
+                status=row["status"],
+                reason=row["reason"],
+                bears_on=STRUCTURE if row["by"] == MEDIAN else INVARIANCE,
             )

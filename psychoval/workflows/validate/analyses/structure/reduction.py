@@ -56,6 +56,7 @@ class ReductionKeys(StudyPlan):
 @dataclass(frozen=True, eq=False)
 class ItemReduction(Analysis):
     name, section, keys, once, kept = "item_reduction", SECTION, ReductionKeys, True, "items"
+    body = "item_evidence"
 
     sample: Sample
     items: pd.DataFrame  # by score and item

@@ -14,6 +14,7 @@ from psychoval.evidence.multitrait import CONVERGENT, multitrait
 from psychoval.evidence.scalability import Scalability, scalability
 from psychoval.report.document import Block, Column, Paragraph
 from psychoval.report.numbers import number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.analyses.structure.sample import (
     ALPHA,
@@ -28,8 +29,9 @@ from psychoval.workflows.validate.analyses.structure.sample import (
 )
 from psychoval.workflows.validate.analysis import ITEM, Analysis, Scope
 from psychoval.workflows.validate.cohort import Score
+from psychoval.workflows.validate.properties import STRUCTURE
 from psychoval.workflows.validate.study_plan import Criteria, Share, StudyPlan
-from psychoval.workflows.validate.verdicts import Criterion, not_evaluable, span
+from psychoval.workflows.validate.verdicts import MINOR, Criterion, not_evaluable, span
 
 SECTION, FEWEST_ITEMS, MOST_COLUMNS = "Scaling", 3, 8
 FLAT = 0.15  # an item whose H is significantly below this hardly rises
@@ -69,6 +71,8 @@ class Monotonicity(Analysis):
         True,
     )
     kept = "scales items notes"
+    cites = "Van der Ark 2007"
+    bears_on = STRUCTURE
 
     sample: Sample
     verdicts: Verdicts
@@ -146,19 +150,26 @@ def _monotone(scale: Scale, found: Scalability | str, limits: ScalingLimits) -> 
     }
     reason = " ".join(f"{fault}: {named}." for fault, named in faults.items() if named)
     untested = listing(items.index[items["h"].isna() | items["p_value"].isna() | unclear])
+    clauses = {
+        "Low H": f"Mokken's H is {number(least)} or less for",
+        "Falls": "answers do not rise steadily with the rest of the score for",
+    }
+    said = [f"{clauses[fault]} {named}" for fault, named in faults.items() if named]
     result = f"H {number(found.h)}; items {span(items['h'])}"
     return Criterion(
         name,
         rule,
         result,
         **scale.judged(not reason, reason, f"Could not be checked: {untested}." * bool(untested)),
-    )
+    ).worded(joined(said, clauses=True), MINOR, caveat="")
 
 
 @dataclass(frozen=True, eq=False)
 class MultitraitScaling(Analysis):
     name, section, topic, once = "multitrait", SECTION, "Structure", True
     kept = "correlations items reason"
+    cites = "Campbell 1959"
+    bears_on = STRUCTURE
 
     sample: Sample
     verdicts: Verdicts
@@ -240,4 +251,4 @@ def _distinct(scale: Scale, items: pd.DataFrame) -> Criterion:
             f"Closer to another: {failed}." * bool(failed),
             f"Could not be compared: {untested}." * bool(untested),
         ),
-    )
+    ).worded(f"another domain is closer than their own to the answers to {failed}" * bool(failed), MINOR)

@@ -72,6 +72,7 @@ class ShortFormLimits(Criteria):
 class Shortened(Analysis):
     name, section, topic, once = "short_form", SECTION, "Short form", True
     keys, limits = ShortFormKeys, ShortFormLimits
+    body = "short_form_precision short_form_held_out"
 
     sample: Sample
     score: str
