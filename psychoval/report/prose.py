@@ -27,7 +27,7 @@ def in_a_sentence(text: str) -> str:
 
 
 def run_together(clauses: Iterable[str]) -> list[str]:
-    """Clauses that are the same up to their first number share those words: "r is 0.5 with A and 0.6 with B"."""
+    """Clauses alike up to their first number share those words: "r is 0.5 with A and 0.6 with B"."""
     ends: dict[str, list[str]] = {}
     for clause in clauses:
         start, *end = re.split(r"(?<= )(?=-?\d+\.\d)", clause, maxsplit=1)

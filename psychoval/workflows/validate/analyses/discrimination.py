@@ -210,9 +210,7 @@ class ResponsivenessAuc(Analysis):
             for name, rows in grouped(self.areas[self.areas["side"] == "improvement"], score, "anchor"):
                 yield over_visits(
                     f"Responsiveness by AUC: {name}", f"For improvement, AUC ≥ {number(least)}", rows
-                ).worded(
-                    f"change in the score detects improvement on {name} with an AUC of {span(rows['estimate'])}"
-                )
+                ).worded(f"change in the score detects improvement on {name} (AUC {span(rows['estimate'])})")
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         least = AreaLimits.of(scope.plan).responsiveness_auc

@@ -70,7 +70,7 @@ class Distributions(Analysis):
         if not _only_ends(scope, score):
             rows = rows_of(self.scores, score)
             yield over_visits("Floor and ceiling", f"Each ≤ {most}", rows, _ends, "floor").worded(
-                f"{_up_to(rows['floor'])} the lowest possible score and {_up_to(rows['ceiling'])} the highest"
+                _at_the_ends(rows)
             )
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
@@ -87,9 +87,7 @@ class Distributions(Analysis):
         rows, lead = scope.lead_in(frame)
         finding = unevaluable(rows)
         if rows["floor"].notna().any():
-            finding = sentence(
-                f"{_up_to(rows['floor'])} the lowest possible score, and {_up_to(rows['ceiling'])} the highest"
-            )
+            finding = sentence(_at_the_ends(rows))
             finding += f" {tally(rows, lambda row: row.visit)}" * bool(rows["status"].any())
         alike: dict[str, list[str]] = {}
         for score in scope.scores:
@@ -106,8 +104,12 @@ class Distributions(Analysis):
             yield from _histograms(scope, score)
 
 
-def _up_to(shares: pd.Series) -> str:
-    return f"up to {share(shares.max())} of patients have" if shares.any() else "no patient has"
+def _at_the_ends(rows: pd.DataFrame) -> str:
+    floor, ceiling = rows["floor"].max(), rows["ceiling"].max()
+    most = "up to " * (len(rows) > 1)
+    lowest = f"{most}{share(floor)} of patients have" if floor else "no patient has"
+    highest = f"{most}{share(ceiling)}{' of patients have' * (not floor)}" if ceiling else "none"
+    return f"{lowest} the lowest possible score and {highest} the highest"
 
 
 def _histograms(scope: Scope, score: Score) -> list[Block]:
