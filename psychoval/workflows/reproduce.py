@@ -21,11 +21,9 @@ from psychoval.runs.record import current_versions, file_hash
 from psychoval.runs.stored import Stored, upgraded
 from psychoval.whole_files import scratch_folder
 
-# These tables, which sort after the criteria's own, only count its rows. So they change when it gains some.
-CRITERIA, COUNTS_OF_CRITERIA = (
-    "tables/criteria.csv",
-    ("tables/criteria_by_scale.csv", "tables/criteria_overview.csv"),
-)
+CRITERIA = "tables/criteria.csv"
+# These only sum up the criteria, and so change when there are more of those.
+FROM_CRITERIA = ("tables/criteria_by_scale.csv", "tables/criteria_overview.csv", "tables/properties.csv")
 COMMANDS = ("validate", "link", "model", "simulate", "qualify")
 
 
@@ -267,13 +265,14 @@ def _changed_results(
     rewritten = set(filter(_holds_results, json.loads((again / RECORD).read_bytes())["files"]))
     fewest = file_content(again / RESULTS).get("fewest_patients", FEWEST_PATIENTS)
     grown = False
-    for name in sorted({*names, *rewritten}):
+    for name in sorted({*names, *rewritten}, key=lambda name: (name != CRITERIA, name)):
         then, now = folder / name, again / name
         if then.is_file() and name in rewritten:
             read = read_results if name == RESULTS else file_content
             for found in file_differences(then, now, fewest, read, partial(apart, name)):
                 grown |= name == CRITERIA and found.kind == "added" and found.place.startswith("[")
-                yield name, found._replace(kind="added") if grown and name in COUNTS_OF_CRITERIA else found
+                summing_up = name in FROM_CRITERIA or found.place.startswith("conclusions[")
+                yield name, found._replace(kind="added") if grown and summing_up else found
         elif name not in names:
             yield name, Difference("the file", NOT_GIVEN, "present", "added")
         elif then.resolve() not in inputs:

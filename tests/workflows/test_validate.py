@@ -22,7 +22,7 @@ PLAN = FULL | {"irt": False, "bootstrap": 100}
 BARE = {key: PLAN[key] for key in ("data", "instrument", "irt", "scores")}
 SECTIONS = (
     "Purpose.*Conclusion.*Summary.*Sample.*Items.*Item response models.*Differential.*Scoring.*Reliability"
-    ".*Validity.*Responsiveness.*Meaningful.*Treatment.*References.*Appendix A.*Dimensions.*Total-score link"
+    ".*Validity.*Responsiveness.*Meaningful.*Treatment.*References.*Appendix A.*Further.*Early.*Record"
 )
 
 
@@ -324,7 +324,7 @@ def test_long_item_names_leave_room_for_the_correlations(trial):
     names = {f"q{k:02}": f"In the past week, how often did you {'really ' * k}worry?" for k in range(1, 19)}
     plan = BARE | {"instrument": {"items": [*names.values()], "categories": [0, 1]}, "scores": ["total"]}
     blocks = pv.validate(plan, trial.rename(columns=names)).blocks
-    figure = next(block for block in blocks if hasattr(block, "draw")).draw()
+    figure = next(block for block in blocks if hasattr(block, "draw") and block.name == "polychorics").draw()
     figure.draw_without_rendering()
     labels = [label.get_text() for label in figure.axes[0].get_xticklabels()]
     assert labels[0] == "1. worry?" and len(set(labels)) == 17

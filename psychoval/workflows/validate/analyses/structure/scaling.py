@@ -161,7 +161,7 @@ def _monotone(scale: Scale, found: Scalability | str, limits: ScalingLimits) -> 
         rule,
         result,
         **scale.judged(not reason, reason, f"Could not be checked: {untested}." * bool(untested)),
-    ).worded(joined(said, clauses=True), MINOR, caveat="")
+    ).worded(joined(said, clauses=True), MINOR, caveat=f"{untested} could not be checked" * bool(untested))
 
 
 @dataclass(frozen=True, eq=False)
