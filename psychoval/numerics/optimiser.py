@@ -18,6 +18,7 @@ class Point:
     gradient: Floats
     information: Floats | None = None  # minus the Hessian
     scores: Floats | None = None  # (patients, x): each one's part of the gradient
+    noise: float = 0  # a smaller change of the value may be only rounding
 
     def gain(self, inverse: Floats) -> float:
         """How much higher the maximum is expected to be."""
@@ -61,6 +62,8 @@ def line_search(objective: Objective, point: Point, step: Floats) -> Point | Non
         slope = point.gradient @ step
         trial = objective(point.x + step)
         rise = trial.value - point.value
+        if slope < point.noise and rise > -point.noise:  # the gradients then show the rise better
+            rise = 0.5 * (slope + trial.gradient @ step)
         if rise > 1e-4 * slope:
             return trial
         # The top of the parabola through both points, unless the trial left the domain.

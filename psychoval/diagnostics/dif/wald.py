@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
-from psychoval.irt.fitting.estimation import Estimate
+from psychoval.irt.fitting.estimation import MANY_PATIENTS, Estimate
 from psychoval.irt.fitting.groups import GroupedModel
 from psychoval.irt.fitting.problems import flat_items
 from psychoval.progress import announce
@@ -51,10 +51,12 @@ def _determined(found: Estimate, first: Ints, second: Ints) -> bool:
     return flat is None or not flat.moves(lambda x: x[first] - x[second]).any()
 
 
-def _test(model: GroupedModel, free: Bools, tested: Bools, hold_distributions: bool = False) -> Tests:
+def _test(
+    model: GroupedModel, free: Bools, tested: Bools, hold_distributions: bool = False, drafted: bool = False
+) -> Tests:
     if not tested.any():
         return {}
-    found = model.freed(free, hold_distributions)
+    found = model.freed(free, hold_distributions, drafted)
     unstable = np.nonzero(found.runaway | flat_items(found))[1]
     tests = {}
     for item in np.flatnonzero(tested).tolist():
@@ -77,9 +79,9 @@ def wald2(model: GroupedModel) -> Tests:
     return _test(model, model.shared, model.dispensable(model.shared), hold_distributions=True)
 
 
-def anchored(model: GroupedModel, anchors: Bools) -> Tests:
+def anchored(model: GroupedModel, anchors: Bools, drafted: bool = False) -> Tests:
     """Other items against all anchors; then the anchors, a fold at a time, against the remaining ones."""
-    tests = _test(model, ~anchors, model.shared & ~anchors)
+    tests = _test(model, ~anchors, model.shared & ~anchors, drafted=drafted)
     factors = model.factor_of
     strength = np.abs(model.base.parameters(model.pooled.x)[0][np.arange(len(factors)), factors])
     location = model.base.parameters(model.pooled.x)[1][model.base.patterns.boundaries.first]
@@ -90,17 +92,21 @@ def anchored(model: GroupedModel, anchors: Bools) -> Tests:
         singly = np.arange(len(anchors)) == order[fold::FOLDS, None]
         together = singly.any(axis=0)
         for held_out in singly if model.unlinked(anchors & ~together).any() else [together]:
-            tests |= _test(model, ~anchors | held_out, held_out)
+            tests |= _test(model, ~anchors | held_out, held_out, drafted=drafted)
     return tests
 
 
 def purified(model: GroupedModel) -> tuple[Tests, Bools]:
-    """Start with every shared item as an anchor, and drop the most suspect until none is left to drop."""
+    """Start with every shared item as an anchor, and drop the most suspect until none is left to drop.
+
+    In a large study, drafts of the fits choose the anchors, and only the tests on those are made in full.
+    """
     factors = model.factor_of
     anchors = model.shared
     fewest = np.maximum(np.bincount(factors, anchors) // 3, 2)
-    tests = anchored(model, anchors)
+    drafted = model.pooled.model.nobs > MANY_PATIENTS
     for _ in range(MOST_ROUNDS):
+        tests = anchored(model, anchors, drafted)
         # With several factors a runaway fit is slow, and freeing more items only makes it worse.
         if model.base.factors > 1 and any(test.estimate.runaway.any() for test in tests.values()):
             break
@@ -116,5 +122,5 @@ def purified(model: GroupedModel) -> tuple[Tests, Bools]:
         if (kept == anchors).all():
             break
         announce(f"Testing again on {kept.sum()} of {len(kept)} items as anchors")
-        anchors, tests = kept, anchored(model, kept)
-    return tests, anchors
+        anchors, tests = kept, {}
+    return anchored(model, anchors) if drafted or not tests else tests, anchors

@@ -233,7 +233,7 @@ def _oriented(found: Estimate) -> Estimate:
         )
     turned = group.free_values(np.r_[(slopes * signs).T.ravel(), intercepts])
     flips = np.where(turned * found.x < 0, -1, 1)
-    return replace(found, x=turned, covariance=found.covariance * np.outer(flips, flips))
+    return replace(found, x=turned, rough_covariance=found.rough_covariance * np.outer(flips, flips))
 
 
 def _notes(bank: Bank, found: Estimate, undetermined: Undetermined) -> list[str]:

@@ -1,14 +1,14 @@
 """Marginal maximum likelihood for any model: climb on coarse nodes, then confirm on finer ones."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from psychoval.irt.fitting.model import Model
 from psychoval.irt.fitting.parameters import Group
 from psychoval.irt.likelihood.adaptive import AdaptiveNodes
-from psychoval.irt.likelihood.information import EXACT, ROUGH, Detail, Integral
+from psychoval.irt.likelihood.information import EXACT, ROUGH, SAMPLED, Detail, Integral
 from psychoval.irt.likelihood.marginal import (
     Nodes,
     choose_nodes,
@@ -35,9 +35,15 @@ REFERENCE_PATIENTS = 500  # errors of integration add up over patients, so beyon
 # The first climb is only a start for the finer nodes.
 ROUGH_GAIN = 5e-5  # 0.01 SE, which spares a second climb where the coarse nodes prove enough
 ROUGH_GAIN_OF_RIVAL_STARTS = 1e-3  # enough to tell which start climbs highest
+OPENING_GAIN = 0.1  # on the fewest adaptive nodes, whose own errors are larger than this
 MANY_PATIENTS = 5000  # the coarsest nodes never suffice for more, so their maximum is only approached...
 ROUGH_GAIN_A_PATIENT = 1e-6  # ... to within this
 SMALL_PROBLEM_CELLS = 2000  # with fewer, more nodes cost nothing and a second climb would
+
+# A large study takes its early steps in single precision, and its exact information only if that is needed.
+MANY_PATTERNS = 2000
+SINGLE_NOISE_AN_ANSWER = 1e-6  # in the log-likelihood
+CLEAR_VARIANCE = 100  # times the patients: a slope with less is plainly determined
 
 STEPS_A_ROUND = 10  # before the nodes, which suit the round's start, are chosen afresh
 MOST_ROUNDS = 40  # ends a fit that wanders, which is then judged by its gradient
@@ -63,12 +69,21 @@ class Estimate:
     model: Model
     x: Floats
     llf: float
-    covariance: Floats
+    rough_covariance: Floats  # enough to tell which parameters are determined
     stationary: bool  # the gradient is small
     upward: Floats | None  # where the information is not positive definite, a direction that shows it
     integration_error: float  # how much the log-likelihood moved on finer nodes
     precise: bool
     restrained: tuple[int, ...] = ()  # the items whose runaway slopes brought in the prior
+    exact_level: int | None = None  # the nodes that give the covariance, unless the rough one is exact
+
+    @cached_property
+    def covariance(self) -> Floats:
+        if self.exact_level is None:
+            return self.rough_covariance
+        with own_threads():
+            covariance, upward = _covariance(Surface(self.model, self.x, self.exact_level)(self.x, EXACT))
+        return covariance if upward is None else covariance * np.nan
 
     @property
     def definite(self) -> bool:
@@ -100,6 +115,15 @@ def _error_growth(model: Model) -> float:
     return max(1, np.sqrt(model.nobs / REFERENCE_PATIENTS))
 
 
+def _large(model: Model) -> bool:
+    return any(len(group.patterns.counts) > MANY_PATTERNS for group in model.groups)
+
+
+def _covariance(point: Point) -> tuple[Floats, Floats | None]:
+    assert point.information is not None
+    return invert(point.information)
+
+
 class Surface:
     """The penalised log-likelihood on nodes that were chosen at one point."""
 
@@ -129,7 +153,13 @@ class Surface:
             if result.information is not None:
                 half = group.pull_back(x, _widened(group, result.information))
                 information += group.pull_back(x, _widened(group, half.T)) - group.bending(x, own_gradient)
-        return Point(x, value, gradient, information if detail else None)
+        noise = SINGLE_NOISE_AN_ANSWER * self.model.nobs * len(group.slope_index) * single
+        return Point(x, value, gradient, information if detail else None, noise=noise)
+
+    def quick(self, x: Floats, detail: Detail | None = None) -> Point:
+        """In single precision, if the study is large and finer nodes will check the result."""
+        last = 0 if self.model.groups[0].factors == 1 else 1  # one factor's likelihood has more digits
+        return self(x, detail, self.level <= last and _large(self.model))
 
     def _integral(
         self, group: Group, nodes: list[Nodes], x: Floats, detail: Detail | None, single: bool
@@ -207,44 +237,60 @@ def _widened(group: Group, derivatives: Floats) -> Floats:
 
 
 def climb(
-    model: Model, x: Floats, level: int, tolerance: float = 0, inverse: Floats | None = None
+    surface: Surface, start: Point, tolerance: float = 0, inverse: Floats | None = None
 ) -> tuple[Surface, Point, Floats]:
-    """Rounds of quasi-Newton steps, each on nodes chosen afresh, until a round ends near where it began."""
+    """Rounds of quasi-Newton steps, each on nodes chosen afresh, until a round ends near where it began.
+
+    Without an `inverse`, the start brings its information.
+    """
     heights: list[float] = []
     while True:
-        surface = Surface(model, x, level)
-        single = tolerance >= ROUGH_GAIN_A_PATIENT * model.nobs > ROUGH_GAIN_OF_RIVAL_STARTS
-        start = surface(x, ROUGH if inverse is None else None, single)
-        if start.information is not None:
-            inverse = invert(start.information)[0]
-        assert inverse is not None
-        enough = max(tolerance, surface.tolerance)
-        point, inverse = ascend(partial(surface, single=single), start, inverse, enough, STEPS_A_ROUND)
+        inverse = _covariance(start)[0] if inverse is None else inverse
+        opening = surface.level < 0 and surface.adaptive
+        enough = max(tolerance, OPENING_GAIN if opening else surface.tolerance)
+        point, inverse = ascend(surface.quick, start, inverse, enough, STEPS_A_ROUND)
         x, finished = point.x, point.gain(inverse) < enough
         settled = np.abs(x - start.x).max() < SETTLED_MOVE and (
             finished or point.value - start.value < enough
         )
         # Each round has its own nodes, whose errors can lead in a circle.
-        heights.append(point.value)
+        heights += [] if opening else [point.value]
         earlier, latest = heights[:-CIRCLING_ROUNDS], heights[-CIRCLING_ROUNDS:]
         circling = bool(earlier) and max(latest) < max(earlier) + CIRCLING_RISE
-        if settled or circling or len(heights) == MOST_ROUNDS:
+        if (settled and not opening) or circling or len(heights) == MOST_ROUNDS:
             return surface, point, inverse
-        if not finished:
-            inverse = None
+        surface = Surface(surface.model, x, max(surface.level, 0))
+        start, inverse = (surface.quick(x), inverse) if finished else (surface.quick(x, ROUGH), None)
+
+
+def _first_climb(model: Model, x: Floats, level: int, tolerance: float) -> tuple[Surface, Point, Floats]:
+    if model.nobs > MANY_PATIENTS:
+        tolerance = ROUGH_GAIN_A_PATIENT * model.nobs
+    surface = Surface(model, x, -1 if _large(model) else level)
+    return climb(surface, surface.quick(x, ROUGH), tolerance)
+
+
+@own_threads()
+def draft(model: Model, start: Floats) -> Estimate:
+    """A fit on the coarsest nodes, with the information of a sample. It is for choices, not for reports."""
+    surface, point, _ = _first_climb(model, start, 0, ROUGH_GAIN)
+    covariance, upward = _covariance(surface.quick(point.x, SAMPLED))
+    if upward is not None:
+        return estimate(model, [start])
+    return Estimate(model, point.x, surface.llf(point), covariance, True, None, np.inf, False)
 
 
 @own_threads()
 def estimate(model: Model, starts: list[Floats], restrain: bool = False) -> Estimate:
     """The highest maximum from the starts. With `restrain`, a slope that runs away brings in a weak prior."""
     rough = ROUGH_GAIN if len(starts) == 1 else ROUGH_GAIN_OF_RIVAL_STARTS
-    if model.nobs > MANY_PATIENTS:
-        rough = ROUGH_GAIN_A_PATIENT * model.nobs
     factors, bifactor = model.groups[0].factors, model.groups[0].specific is not None
     cells = sum(group.patterns.active.size for group in model.groups)
     first = 1 if factors == 1 and cells < SMALL_PROBLEM_CELLS else 0
-    climbs = [climb(model, start, first, rough) for start in starts]
-    heights = [Surface(model, end[1].x, 1)(end[1].x).value for end in climbs] if len(climbs) > 1 else [0]
+    climbs = [_first_climb(model, start, first, rough) for start in starts]
+    heights = (
+        [Surface(model, end[1].x, 1).quick(end[1].x).value for end in climbs] if len(climbs) > 1 else [0]
+    )
     best = int(np.argmax(heights))
     surface, point, inverse = climbs[best]
     if restrain and (held := _restrained(model, starts[best], point.x)):
@@ -255,19 +301,23 @@ def estimate(model: Model, starts: list[Floats], restrain: bool = False) -> Esti
     llf, finest = surface.llf(point), finest_level(factors, bifactor)
     for level in range(first + 1, finest + 1):
         finer = Surface(model, point.x, level)
-        check = finer(point.x)
+        check = finer.quick(point.x) if model.nobs > MANY_PATIENTS else finer(point.x)
         error, llf = abs(finer.llf(check) - llf), finer.llf(check)
         moved = check.gain(inverse) > max(refit_gain, STATIONARY_MARGIN * finer.tolerance)
         # A slope that runs away on two sets of nodes will on all; finer ones would only cost time.
         hopeless = level > first + 1 and any((_excess(group, point.x) > 0).any() for group in model.groups)
-        if (error < allowed and not moved) or hopeless:
+        if (error < allowed and not moved and not check.noise) or hopeless:
             break
         if moved and not (finer.adaptive and level == finest > 1):
-            surface, point, inverse = climb(model, point.x, level, 0, inverse)
+            surface, point, inverse = climb(finer, check, 0, inverse)
             llf = surface.llf(point)
             if restrain and (held := _restrained(model, rough_end, point.x)):
                 return held
-    polished, covariance, upward = _polish(surface, point.x)
+    if (rough_covariance := _plain_maximum(surface, point, inverse) if _large(model) else None) is None:
+        polished, covariance, upward = _polish(surface, point.x)
+        inverse = covariance
+    else:
+        polished, covariance, upward = point, rough_covariance, None
     if restrain and (held := _restrained(model, rough_end, polished.x)):
         return held
     stationary = polished.gain(covariance) < STATIONARY_MARGIN * surface.tolerance
@@ -275,8 +325,8 @@ def estimate(model: Model, starts: list[Floats], restrain: bool = False) -> Esti
         check = finer(polished.x)
     x, llf = check.x, finer.llf(check)
     # The finer nodes' gradient is at hand, so the last short step toward their maximum is free.
-    if upward is None and not hopeless and (gain := check.gain(covariance)) < LAST_STEP_GAIN:
-        step = covariance @ check.gradient
+    if upward is None and not hopeless and (gain := check.gain(inverse)) < LAST_STEP_GAIN:
+        step = inverse @ check.gradient
         if np.abs(step).max() < LAST_STEP_LENGTH:
             x = x + step
             llf = finer.llf(Point(x, check.value + gain, check.gradient))
@@ -284,7 +334,8 @@ def estimate(model: Model, starts: list[Floats], restrain: bool = False) -> Esti
         model=model,
         x=x,
         llf=llf,
-        covariance=covariance,
+        rough_covariance=covariance,
+        exact_level=None if rough_covariance is None else max(surface.level, 0),
         stationary=stationary,
         upward=upward,
         integration_error=error,
@@ -301,12 +352,24 @@ def _restrained(model: Model, start: Floats, x: Floats) -> Estimate | None:
     return replace(found, restrained=tuple(runaway.tolist()))
 
 
+def _plain_maximum(surface: Surface, point: Point, inverse: Floats) -> Floats | None:
+    """A sample's covariance, if it and the climb's show a maximum so plainly that the exact one can wait."""
+    model, (covariance, upward) = surface.model, _covariance(surface(point.x, ROUGH, single=True))
+    intercepts = [group.index[group.slope_count : group.item_parameter_count] for group in model.groups]
+    judged = ~np.isin(np.arange(len(point.x)), intercepts)  # a rare category is no doubt about the maximum
+    plain = upward is None and all(
+        own.diagonal()[judged].max(initial=0) * model.nobs < CLEAR_VARIANCE
+        and point.gain(own) < STATIONARY_MARGIN * surface.tolerance
+        for own in (covariance, inverse)
+    )
+    return covariance if plain else None
+
+
 def _polish(surface: Surface, x: Floats) -> tuple[Point, Floats, Floats | None]:
     """Newton steps on the exact information, which also gives the covariance."""
     for _ in range(MOST_NEWTON_STEPS):
         point = surface(x, EXACT)
-        assert point.information is not None
-        covariance, upward = invert(point.information)
+        covariance, upward = _covariance(point)
         if upward is None and point.gain(covariance) < STATIONARY_MARGIN * surface.tolerance:
             break
         start = point

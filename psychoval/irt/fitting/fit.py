@@ -148,7 +148,7 @@ class Fit(Result):
     @cached_property
     def factor_correlation_se(self) -> pd.DataFrame:
         """The standard errors of `factor_correlations`."""
-        return self._correlation_se(correlation_variances(self.estimate))
+        return self._correlation_se(correlation_variances(self.estimate, self.estimate.covariance))
 
     def _correlation_se(self, variances: Floats) -> pd.DataFrame:
         usable = ~np.eye(len(variances), dtype=bool) & self.estimate.definite

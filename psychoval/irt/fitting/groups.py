@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from psychoval.irt.fitting.design import FEWEST_LINKING, components
-from psychoval.irt.fitting.estimation import Estimate, estimate
+from psychoval.irt.fitting.estimation import Estimate, draft, estimate
 from psychoval.irt.fitting.model import Group, Model
 from psychoval.irt.fitting.responses import Responses
 from psychoval.irt.latent import Shifted
@@ -97,7 +97,7 @@ class GroupedModel:
             x = np.r_[x, values]
         return estimate(Model(tuple(groups), self.pooled.model.prior), [x])
 
-    def freed(self, items: Bools, hold_distributions: bool = False) -> Estimate:
+    def freed(self, items: Bools, hold_distributions: bool = False, drafted: bool = False) -> Estimate:
         """With these items free to differ; the focal distributions may be held where `equal` put them."""
         model, x, count = self.equal.model, self.equal.x, self.base.item_parameter_count
         # The first group that was asked an item keeps its parameters, and each later one gets its own.
@@ -119,4 +119,5 @@ class GroupedModel:
             replace(group, index=np.where(group.index < 0, -1, used.searchsorted(group.index)))
             for group in groups
         ]
-        return estimate(Model(tuple(renumbered), model.prior), [x[used]])
+        model = Model(tuple(renumbered), model.prior)
+        return draft(model, x[used]) if drafted else estimate(model, [x[used]])

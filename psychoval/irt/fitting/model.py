@@ -21,7 +21,7 @@ class Model:
         if self.prior is not None and not self.prior > 0:
             raise PlanError(f"The prior is the SD of the slopes, so it must be above 0, not {self.prior}.")
 
-    @property
+    @cached_property
     def nobs(self) -> float:
         return sum(group.patterns.counts.sum() for group in self.groups)
 

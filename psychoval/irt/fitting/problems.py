@@ -62,7 +62,9 @@ def diagnose(found: Estimate, responses: Responses, bank: Bank) -> tuple[Undeter
         slopes = slopes | flat[:, None] & (group.slope_index >= 0)
         intercepts = intercepts | flat[group.patterns.boundaries.item]
         if bank.structure == "correlated":
-            correlations = correlations | (correlation_variances(found) > WIDEST_CORRELATION_SE**2)
+            correlations = correlations | (
+                correlation_variances(found, found.rough_covariance) > WIDEST_CORRELATION_SE**2
+            )
     if correlations.any() and not model.rotatable:
         pairs = (f"{bank.factors[j]} with {bank.factors[k]}" for j, k in np.argwhere(np.triu(correlations)))
         by_design.append(
@@ -128,7 +130,7 @@ def find_problems(estimate: Estimate, names: list[str]) -> tuple[str, ...]:
 
 def flat_items(estimate: Estimate) -> Bools:
     """(groups, items): whose slopes have next to no information, or lead a direction that has none."""
-    variances = np.append(np.diag(estimate.covariance), 0)
+    variances = np.append(np.diag(estimate.rough_covariance), 0)
     leading = np.zeros(len(variances), dtype=bool)
     if estimate.upward is not None:
         leading[:-1] = np.abs(estimate.upward) > 0.3 * np.abs(estimate.upward).max()
@@ -140,7 +142,7 @@ def flat_items(estimate: Estimate) -> Bools:
     )
 
 
-def correlation_variances(estimate: Estimate) -> Floats:
+def correlation_variances(estimate: Estimate, covariance: Floats) -> Floats:
     """Of the first group's factor correlations, by the delta method."""
     group, x = estimate.model.groups[0], estimate.x
     latent = group.index[group.item_parameter_count :]
@@ -149,4 +151,4 @@ def correlation_variances(estimate: Estimate) -> Floats:
         [(group.correlations(x + nudge) - group.correlations(x - nudge)) / 2e-6 for nudge in nudges],
         (len(latent), group.factors, group.factors),
     )
-    return np.einsum("pij,pq,qij->ij", slopes, estimate.covariance[np.ix_(latent, latent)], slopes)
+    return np.einsum("pij,pq,qij->ij", slopes, covariance[np.ix_(latent, latent)], slopes)

@@ -55,8 +55,7 @@ class AdaptiveNodes:
                 by_slope[own.family.items] += (by_point @ self._across[..., rows].mT).sum(axis=0)
                 by_intercept[own.family.boundaries] += by_intercept_here
         gradient = np.concatenate([by_slope.T.ravel(), by_intercept])
-        rule = shells(slopes.shape[1], 3, 2, 1) if detail == ROUGH else self.information_rule
-        return Integral(value, gradient, self._information(rule, slopes, intercepts) if detail else None)
+        return Integral(value, gradient, self._information(detail, slopes, intercepts) if detail else None)
 
     def moments(self, patterns: Patterns, slopes: Floats, intercepts: Floats, axes: Floats) -> Floats:
         second = self.mean_products(slopes, intercepts)
@@ -102,7 +101,8 @@ class AdaptiveNodes:
             posterior /= total
             yield rows, curves, posterior, peak + np.log(total)
 
-    def _information(self, rule: Rule, slopes: Floats, intercepts: Floats) -> Floats:
+    def _information(self, detail: Detail, slopes: Floats, intercepts: Floats) -> Floats:
+        rule = _rule(slopes.shape[1], -1) if detail == ROUGH else self.information_rule
         copies, boundaries = self.copies, self.copies.boundaries
         unit, products, log_weights = _expanded(rule)
         coefficients = np.vstack([slopes[boundaries.item].T, intercepts]).astype(np.float32)
@@ -151,6 +151,8 @@ def _copies_needed(patterns: Patterns) -> Ints:
 
 
 def _rule(factors: int, level: int) -> Rule:
+    if level < 0:
+        return shells(factors, 3, 2, 1)
     return shells(factors, 7 if level else 5, 3 + 2 * level, max(level, 1))
 
 
@@ -174,8 +176,8 @@ def adapt(level: int, patterns: Patterns, slopes: Floats, intercepts: Floats) ->
 
     # A posterior's tails are heavier than its curvature at the mode suggests.
     covariances = 1.08 * np.linalg.inv(precisions)[source]
-    nodes = placed(0, centres[source], covariances)
-    if not level:
+    nodes = placed(min(level, 0), centres[source], covariances)
+    if level <= 0:
         return nodes
     second = nodes.mean_products(slopes, intercepts)
     means = second[:, -1, :-1]

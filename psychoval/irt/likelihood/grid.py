@@ -1,5 +1,6 @@
 """Integration on nodes that all patterns share, so that the posterior is one matrix product."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from psychoval.irt.likelihood.information import (
     Detail,
     Integral,
+    alike_spread,
     complete_information,
     likely_nodes,
     node_scores,
@@ -19,6 +21,7 @@ from psychoval.numerics.quadrature import Rule
 from psychoval.results import Floats, Ints
 
 EVERY = slice(None)
+FEW_ALIKE = 100  # so few rows gain nothing by sharing their curves
 
 
 def exponentiate(logs: Floats, axis: int = 1) -> Floats:
@@ -118,7 +121,8 @@ class Grid:
             total = posterior.sum(axis=0)
             value += float(counts @ (peak + np.log(total)))
             if detail:
-                missing = missing + _score_variance(table, rows, nodes, posterior.T.copy(), detail.cutoff)
+                for variance in _score_variances(table, rows, nodes, posterior, detail.cutoff):
+                    missing = missing + variance
             posterior *= (counts / total).astype(table.precision)
             table.add(columns, tally, posterior, nodes)
         gradient, complete = table.derivatives(detail is not None)
@@ -135,14 +139,20 @@ class Grid:
         return (sums[:, 1:] / sums[:, :1]).reshape(len(sums), 2, -1)
 
 
-def _score_variance(
+def _score_variances(
     table: NodeTable, rows: slice, window: Ints | slice, posterior: Floats, cutoff: float
-) -> Floats:
-    theta, passing = table.points[window].astype(np.float32), table.passing[window].astype(np.float32)
-    nodes, weights, sizes = likely_nodes(posterior, cutoff)
-    total = np.zeros(())
+) -> Iterator[Floats]:
+    """Parts of the rows' summed posterior covariance of the score. `posterior` is (nodes, rows)."""
+    patterns, theta, passing = table.patterns, table.points[window], table.passing[window]
+    members, alike = np.arange(rows.start, rows.start + posterior.shape[1]), patterns.all_active[rows]
+    if alike.sum() > FEW_ALIKE:
+        yield alike_spread(patterns, members[alike], theta, passing, posterior.compress(alike, axis=1))
+        if alike.all():
+            return
+        members, posterior = members[~alike], posterior[:, ~alike]
+    theta, passing = theta.astype(np.float32), passing.astype(np.float32)
+    nodes, weights, sizes = likely_nodes(posterior.T.copy(), cutoff)
     for batch, size in similar_rows(sizes, table.slopes.size + passing.shape[1]):
-        own, members = nodes[batch, :size], batch + rows.start
-        scores = node_scores(table.patterns, members, theta.take(own, axis=0), passing.take(own, axis=0))
-        total = total + spread(scores, weights[batch, :size], table.patterns.counts[members])[0]
-    return total
+        own = nodes[batch, :size]
+        scores = node_scores(patterns, members[batch], theta.take(own, axis=0), passing.take(own, axis=0))
+        yield spread(scores, weights[batch, :size], patterns.counts[members[batch]])[0]

@@ -17,6 +17,7 @@ class Detail(NamedTuple):
 
 
 ROUGH = Detail(1e-2, 1000)  # enough to steer by
+SAMPLED = Detail(1e-3, 2000)  # enough to choose by
 EXACT = Detail(1e-6, 10**9)
 
 
@@ -87,6 +88,34 @@ def spread(scores: Floats, posterior: Floats, counts: Floats) -> tuple[Floats, F
     scores *= np.sqrt(weights * counts[:, None].astype(np.float32))[..., None]
     flat = scores.reshape(-1, scores.shape[-1])
     return flat.T @ flat, means[:, 0]
+
+
+def alike_spread(patterns: Patterns, rows: Ints, theta: Floats, passing: Floats, posterior: Floats) -> Floats:
+    """The summed covariance for rows with every boundary active, from the `posterior` (nodes, rows).
+
+    Their scores are the same curves of theta less theta x tally, so the mean products are sums over nodes.
+    """
+
+    def by_factor(theta: Floats, by_item: Floats) -> Floats:
+        return (theta[:, :, None] * by_item[:, None]).reshape(len(theta), -1)
+
+    theta, tally, counts = theta.astype(float), patterns.tally[rows].astype(float), patterns.counts[rows]
+    curves = np.hstack([by_factor(theta, passing @ patterns.boundaries.membership), passing])
+    shares = posterior / posterior.sum(axis=0, dtype=float)
+    (factors, items), counted = (theta.shape[1], tally.shape[1]), tally * counts[:, None]
+    slopes = slice(factors * items)
+    total = curves.T @ (curves * (shares @ counts)[:, None])
+    across = by_factor(theta, shares @ counted).T @ curves
+    total[slopes] -= across
+    total[:, slopes] -= across.T
+    squares = by_factor(shares.T @ by_factor(theta, theta), counted).T @ tally
+    total[slopes, slopes] += (
+        squares.reshape(factors, factors, items, items).swapaxes(1, 2).reshape(slopes.stop, -1)
+    )
+    means = shares.T @ curves
+    means[:, slopes] -= by_factor(shares.T @ theta, tally)
+    means *= np.sqrt(counts)[:, None]
+    return total - means.T @ means
 
 
 def likely_nodes(posterior: Floats, cutoff: float) -> tuple[Ints, Floats, Ints]:

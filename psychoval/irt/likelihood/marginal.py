@@ -72,6 +72,7 @@ def choose_nodes(
 ) -> Placed:
     """Nodes for the sharpest posterior that these items can give. Each level is finer than the last.
 
+    Level -1 is for the first steps of a climb. Only adaptive nodes are then coarser than at level 0.
     `specific` gives each item's specific factor in a bifactor model, or 0.
     """
     weighted = slopes * np.sqrt(patterns.boundaries.peak_information(intercepts))[:, None]
@@ -81,12 +82,12 @@ def choose_nodes(
     precision = np.eye(factors) + weighted.T @ weighted
     if factors in COARSEST and _grid_is_better(patterns, weighted, precision, level):
         rule = lattice(precision, *_fineness(factors, level))
-        return Grid.pruned(rule, LEAST_DEPTH + DEEPENING * level, patterns, slopes, intercepts)
+        return Grid.pruned(rule, LEAST_DEPTH + DEEPENING * max(level, 0), patterns, slopes, intercepts)
     return adapt(level, patterns, slopes, intercepts)
 
 
 def _fineness(factors: int, level: int) -> tuple[float, float]:
-    step, radius = COARSEST[factors]
+    (step, radius), level = COARSEST[factors], max(level, 0)
     return step * REFINEMENT**level, radius + (1.0 if factors == 1 else 0.45) * level
 
 

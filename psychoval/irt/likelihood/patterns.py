@@ -125,6 +125,11 @@ class Patterns:
         return (self.active != 1).any(axis=0)
 
     @cached_property
+    def all_active(self) -> Bools:
+        """Where every boundary is active: complete answers to binary or partial credit items."""
+        return (self.active == 1).all(axis=1)
+
+    @cached_property
     def design(self) -> Ints:
         """(columns, patterns): ones, then `active` at the varying boundaries."""
         return np.vstack([np.ones((1, len(self.active)), np.int8), self.active.T[self.varying]]).copy("C")
