@@ -219,3 +219,13 @@ def test_the_itch_diarys_threshold_within_the_error_is_not_met(shared):
     assert result.summary().loc[rows, "status"].to_list() == ["not met"] * 2
     as_given = pv.validate(folder / "plan.yaml").summary()
     assert as_given.loc[rows, "status"].to_list() == ["not evaluable", "not met"]
+
+
+def test_arms_need_no_threshold_for_their_distributions_of_change(tmp_path):
+    data = study(n=100)
+    found = pv.validate({key: value for key, value in PLAN.items() if key != "anchors"}, data, tmp_path)
+    before, after = np.split(data[ITEMS].sum(axis=1).to_numpy(), 2)
+    curves = pv.read_results(tmp_path)["analyses"]["treatment"]["All patients"]["ecdf"]
+    steps = pd.DataFrame(curves).query("group == 'A' and change <= 0")
+    assert steps["share"].max() == pytest.approx(np.mean((after - before)[::2] <= 0))
+    assert "responders" not in found.tables and "Vertical lines" not in (tmp_path / "report.html").read_text()

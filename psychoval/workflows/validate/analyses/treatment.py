@@ -74,14 +74,6 @@ class Treatment(PlanModel):
 class TreatmentKeys(StudyPlan):
     treatment: Treatment | None = None
 
-    @model_validator(mode="after")
-    def _check_threshold(self) -> Self:
-        treatment = self.treatment
-        planned = self.thresholds or (treatment and (treatment.threshold or treatment.responders))
-        if treatment and not (planned or AnchorKeys.of(self).anchors):
-            raise ValueError("'treatment' needs a 'threshold', 'anchors' to estimate one, or 'responders'")
-        return self
-
 
 @dataclass(frozen=True, eq=False)
 class Responders(Analysis):
@@ -254,6 +246,9 @@ class Responders(Analysis):
             for arm, steps in own[own["visit"] == last_visit].groupby("group", sort=False)
         )
         crossing = f"At {last_visit} the curves reach 50% at {', '.join(halfway)}."
+        footnotes = [ECDF_BANDS]
+        if rows["threshold"].notna().any():
+            footnotes.append("Vertical lines: the thresholds of the table.")
         return scope.figure(
             "ecdf_by_arm",
             "Cumulative distribution of change, by arm",
@@ -261,7 +256,7 @@ class Responders(Analysis):
             panels,
             panels,
             crossing,
-            [ECDF_BANDS, "Vertical lines: the thresholds of the table."],
+            footnotes,
             score,
         )
 
