@@ -15,6 +15,7 @@ from psychoval.link.bands import curves_with_bands
 from psychoval.link.information import information
 from psychoval.link.moments import FAR, Moments, Scale
 from psychoval.link.rules import ScoringRule
+from psychoval.link.sources import determined, held_bank
 from psychoval.link.totals import ItemSum, OfSum, Rule, SimulatedTotal
 from psychoval.results import Floats, Result
 
@@ -261,13 +262,13 @@ def build_link(
     >>> round(float(pv.build_link(bank).mean(0)), 6)
     4.0
     """
-    bank = _bank_of(source)
+    bank = held_bank(source)
     covariance = getattr(source, "covariance", None)
-    notes = [*bank.notes, *getattr(source, "problems", ())]
+    notes = list(dict.fromkeys([*bank.notes, *getattr(source, "problems", ())]))
     whole = bank
     if isinstance(total, Instrument):
         rule = ScoringRule(bank, total, subscale or TOTAL)
-        bank, total, values = rule.bank, rule, rule.of_each_sum()
+        bank, total, values = determined(rule.bank, source), rule, rule.of_each_sum()
         if score_range not in (None, rule.score_range):
             raise PlanError("An instrument's score has its own range, so leave out score_range.")
         score_range = rule.score_range
@@ -278,8 +279,8 @@ def build_link(
         elif values is not None:
             exact = OfSum(bank, values, score_range)
             return Link(bank=bank, total=exact, notes=(*notes, *([ROUNDED] if exact.rounded else [])))
-    elif subscale is not None:
-        bank = bank.subscale(subscale)
+    else:
+        bank = determined(bank if subscale is None else bank.subscale(subscale), source)
     if total is None:
         if score_range is not None:
             raise PlanError("score_range goes with total=; a sum takes its range from the bank.")
@@ -315,7 +316,7 @@ def build_links(source: Any) -> dict[str, Link]:
     >>> list(pv.build_links(bank))
     ['total']
     """
-    bank = _bank_of(source)
+    bank = held_bank(source)
     whole = bank.structure in ("unidimensional", "bifactor") or not bank.domains
     links = {"total": build_link(source)} if whole else {}
     modelled = {item.name for item in bank.modelled}
@@ -323,13 +324,6 @@ def build_links(source: Any) -> dict[str, Link]:
         if modelled & {*items} and not (whole and {*items} == {*bank.names}):
             links[f"{name} (subscale)" if name == "total" else name] = build_link(source, name)
     return links
-
-
-def _bank_of(source: Any) -> Bank:
-    bank = getattr(source, "bank", source)
-    if not isinstance(bank, Bank):
-        raise PlanError(f"A link needs a bank or a fit, not {type(source).__name__}. See read_bank.")
-    return bank
 
 
 def _part_of(covariance: pd.DataFrame, whole: Bank, part: Bank) -> pd.DataFrame:

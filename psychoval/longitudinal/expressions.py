@@ -15,7 +15,14 @@ QUOTED = re.compile(r"`([^`]*)`")
 DEEPEST = 100
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
-COMPARISONS = tuple(_COMPARISONS.values())
+COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
 
 
 @dataclass(frozen=True)
@@ -184,12 +191,7 @@ RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "abs": (np.abs, lambda v, a: np.sign(a)),
     "minimum": (np.minimum, lambda v, a, b: 1.0 * (a <= b), lambda v, a, b: 1.0 * (a > b)),
     "maximum": (np.maximum, lambda v, a, b: 1.0 * (a >= b), lambda v, a, b: 1.0 * (a < b)),
-    "==": _comparison(np.equal),
-    "!=": _comparison(np.not_equal),
-    "<": _comparison(np.less),
-    "<=": _comparison(np.less_equal),
-    ">": _comparison(np.greater),
-    ">=": _comparison(np.greater_equal),
+    **{sign: _comparison(compare) for sign, compare in COMPARISONS.items()},
 }
 FUNCTIONS = ("exp", "log", "sqrt", "abs", "minimum", "maximum")
 

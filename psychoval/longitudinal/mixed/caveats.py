@@ -88,7 +88,7 @@ def on_boundaries(params: pd.Series, declared: Population) -> tuple[list[str], l
     lognormal = {f"var_{effect.name}" for effect in declared.effects if effect.lognormal}
     at_limit, notes = [], []
     for name, value in params.items():
-        correlation = str(name).startswith("cor_")
+        correlation = name in declared.correlations
         if np.isnan(value) and not correlation:
             notes.append(f"{name} ended at zero, so it has no standard error.")
         elif correlation and abs(value) > 0.999:

@@ -89,13 +89,13 @@ class Estimates:
             len(self.uncertainty.maximum.likelihood.trajectory.names) + len(self._slowing.reductions) :
         ]
         margins = (table["ci_high"] - table["estimate"])[spreads]
-        limits = [_limits(name, self.params[name], margin) for name, margin in margins.items()]
+        limits = [_limits(self.declared, name, self.params[name], margin) for name, margin in margins.items()]
         table.loc[spreads, ["ci_low", "ci_high"]] = np.reshape(limits, (-1, 2))
         table.loc[spreads, "p_value"] = np.nan
         for name in self.uncertainty.maximum.likelihood.trajectory.limits:
             margin = table.loc[name, "ci_high"] - self.params[name]
             table.loc[name, ["ci_low", "ci_high", "p_value"]] = (
-                *_limits(name, self.params[name], margin),
+                *_limits(self.declared, name, self.params[name], margin),
                 np.nan,
             )
         if self.drug and (test := self.uncertainty.no_effect) and not self.uncertainty.maximum.problem:
@@ -159,7 +159,7 @@ class Estimates:
         """The values and their gradients by x. A variance that ended at zero has no gradient."""
         population = maximum.likelihood.population
         places = self._names.get_indexer(population.names)
-        values = np.array([np.nan if name.startswith("cor_") else 0.0 for name in self._names])
+        values = np.where(self._names.isin(self.declared.correlations), np.nan, 0.0)
         gradients = np.full((len(values), len(places)), np.nan)
         values[places], gradients.T[:, places] = population.reported(maximum.point.x)
         if self._slowing.reductions:
@@ -175,13 +175,13 @@ class Estimates:
         return values, gradients
 
 
-def _limits(name: str, value: float, margin: float) -> Floats:
+def _limits(declared: Population, name: str, value: float, margin: float) -> Floats:
     """Symmetric in a correlation's Fisher z, a variance's root, or an SD's logarithm."""
     margins = margin * np.array([-1, 1])
     if np.isnan(margin) or not value:
         return np.full(2, np.nan)
-    if name.startswith("cor_"):
+    if name in declared.correlations:
         return np.array(correlation_interval(value, margin / (1 - value**2)))
-    if name.startswith("var_") or name == "sd_added":
+    if name in (*declared.variances, "sd_added"):
         return value * np.maximum(1 + margins / (2 * value), 0) ** 2
     return value * np.exp(np.minimum(margins / value, 100))

@@ -212,7 +212,7 @@ def _strongly_correlated(whole: Likelihood, found: Maximum) -> Iterator[tuple[in
     population, reached = whole.population, _reached(found)
     fresh = dict(zip(population.names, population.start, strict=True))
     for angle in (-STRONG_ANGLE, STRONG_ANGLE):
-        angles = {name: angle for name in population.names if name.startswith("cor_")}
+        angles = dict.fromkeys(population.correlations, angle)
         point = _rough_climb(whole, 0, fresh | angles | reached)
         if point.value > whole(0, _point_in(whole, reached)).value + NO_LOSS:
             yield 0, point.x

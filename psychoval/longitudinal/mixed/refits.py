@@ -41,8 +41,9 @@ class Workers:
 
 def profiled(estimates: Estimates) -> list[str]:
     """The parameters that the search moves one by one: no correlation, derived value or variance at zero."""
-    searched = estimates.uncertainty.maximum.likelihood.population.names
-    return [name for name in estimates.params.index if name in searched and not name.startswith("cor_")]
+    searched = estimates.uncertainty.maximum.likelihood.population
+    names = set(searched.names) - set(searched.correlations)
+    return [name for name in estimates.params.index if name in names]
 
 
 def profile(

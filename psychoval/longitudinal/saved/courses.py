@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
-import pandas as pd
 
-from psychoval.data.privacy import patients_by_value
 from psychoval.errors import NotEvaluableError, listing
+from psychoval.longitudinal.cells import in_small_cell, in_small_cell_of_a_term
 from psychoval.longitudinal.drug_effects import OFFSET, DrugEffect, SharedShape
 from psychoval.longitudinal.expressions import Call, Name, Node, Number, Text
 from psychoval.longitudinal.formulas import Encoding
@@ -62,7 +61,7 @@ def course_of(trajectory: Trajectory, rows: Rows, kept: Bools, fewest: int) -> C
     tests = [node for node in nodes(tree) if node[0] in ("level", "==", "!=")]
     for test in (test for test in tests if not names_in(test, "parameter")):
         if (
-            _in_small_cell(rows.values(test)[:, None], rows, fewest)[kept].any()
+            in_small_cell(rows.values(test)[:, None], rows.patient, fewest)[kept].any()
             or not rows.values(test)[kept].any()
         ):
             raise NotEvaluableError(
@@ -212,12 +211,11 @@ def _recoded(
     """The terms that rows outside small cells determine, the map to their coefficients, and those rows."""
     terms = term_trees(encoding, rows)
     matrix = np.column_stack([rows.values(tree) for _, tree in terms])
-    described, columns = kept.copy(), encoding.spec.term_indices
-    for term in columns:
-        margins = [k for other in columns if set(other.factors) <= set(term.factors) for k in columns[other]]
-        described &= ~_in_small_cell(matrix[:, margins], rows, fewest)
+    described = kept & ~in_small_cell_of_a_term(encoding, matrix, rows.patient, fewest)
     if not described.any():
         raise NotEvaluableError(f"Each of the formula's cells has fewer than {fewest} patients.")
+    if len(Columns.of(matrix[described]).kept) == len(Columns.of(matrix[kept]).kept):
+        described = kept.copy()  # no coefficient rests on those rows, as with the youngest patient's
     matrix, fitted = matrix[described], encoding.matrix(rows.frame)[described]
     determined = Columns.of(matrix)
     orthonormal = matrix @ determined.basis
@@ -226,12 +224,3 @@ def _recoded(
     sizes = determined.sizes[determined.kept, None] / np.maximum(np.linalg.norm(fitted, axis=0), 1e-300)
     recoding = np.where(np.abs(recoding - recoding.round()) * sizes < EXACT, recoding.round(), recoding)
     return dict(terms[k] for k in determined.kept), recoding, described
-
-
-def _in_small_cell(columns: Floats, rows: Rows, fewest: int) -> Bools:
-    """Cells are rows that agree in which columns are zero, and in each column that has only two values."""
-    highest = columns == columns.max(axis=0)
-    two_valued = (highest | (columns == columns.min(axis=0))).all(axis=0)
-    cells = pd.util.hash_pandas_object(pd.DataFrame(np.where(two_valued, highest, columns != 0)), index=False)
-    sizes = patients_by_value(cells, rows.patient)
-    return cells.isin(sizes.index[sizes < fewest]).to_numpy()

@@ -337,10 +337,8 @@ def _population(fit: TotalScoreFit) -> tuple[list[Keys], Floats, Floats, Keys]:
         | ({"limits": own.limits} if own.kind == "bounded" else {})
         for own in population.parameters
     ]
-    spreads = population.names[len(population.estimated) :]
-    estimates += [
-        {"name": name, "scale": "root" if name.startswith("var_") else "fisher"} for name in spreads
-    ]
+    estimates += [{"name": name, "scale": "root"} for name in population.variances]
+    estimates += [{"name": name, "scale": "fisher"} for name in population.correlations]
     names = [estimate["name"] for estimate in estimates]
     reported, by_x = population.reported(x)
     values = np.append(population.unpack(x)[0], reported[len(population.estimated) :])

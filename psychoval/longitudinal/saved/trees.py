@@ -13,32 +13,12 @@ import pandas as pd
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from psychoval.longitudinal.drug_effects import DrugEffect
+from psychoval.longitudinal.expressions import COMPARISONS, RULES
 from psychoval.results import Floats, Ints
 
 Tree = Any
 LEAVES = {"parameter": 1, "column": 1, "level": 2}  # with how many names each takes
-COMPARISONS = {
-    "==": np.equal,
-    "!=": np.not_equal,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-}
-OPERATIONS: dict[str, np.ufunc] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "**": np.power,
-    "exp": np.exp,
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "abs": np.absolute,
-    "minimum": np.minimum,
-    "maximum": np.maximum,
-    **COMPARISONS,
-}
+OPERATIONS: dict[str, Any] = {name: rule[0] for name, rule in RULES.items() if name != "neg"} | COMPARISONS
 MEAN_EXPOSURE = "mean_exposure"  # of its argument, from time 0 to the row's time
 DEEPEST = 150
 

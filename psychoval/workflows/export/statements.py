@@ -8,6 +8,7 @@ import numpy as np
 from psychoval.errors import NotEvaluableError
 from psychoval.link.chebyshev import TOLERANCES, Series, approximate
 from psychoval.link.curves import Link
+from psychoval.longitudinal.expressions import COMPARISONS
 from psychoval.longitudinal.mixed.likelihood import link_tables
 from psychoval.longitudinal.saved import trees
 from psychoval.longitudinal.saved.model import SavedFit, effect_covariance
@@ -152,7 +153,7 @@ class Statements(ABC):
                 return self._text(
                     ("==", ("column", name), levels.index(level) + 1.0) if level in levels else 0.0
                 )
-            case (sign, left, right) if sign in trees.COMPARISONS:
+            case (sign, left, right) if sign in COMPARISONS:
                 if tree not in self._known:
                     sides = self._atom(left), self._atom(right)
                     self.indicator(self._new_name(tree), sides[0], sign, sides[1])

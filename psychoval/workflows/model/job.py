@@ -8,9 +8,8 @@ from typing import Any
 from psychoval.data.plans.base import check_version, load_plan, parse
 from psychoval.data.study.table import DataFiles
 from psychoval.errors import PlanError
-from psychoval.irt.banks.bank import Bank
-from psychoval.irt.banks.files import read_bank
 from psychoval.irt.scoring.instruments import BANK_OF, bank_files
+from psychoval.link.sources import bank_from
 from psychoval.longitudinal.drug_effects import NEW_DEFAULT_FORM
 from psychoval.longitudinal.mixed.refits import Workers
 from psychoval.numerics.cluster import noting_workers
@@ -95,7 +94,10 @@ def model(
     settings = load_plan(path, ModelPlan) if path else parse(ModelPlan, plan, "The plan")
     settings = settings.model_copy(update={"data": settings.data.in_encoding(encoding)})
     source = settings.bank if bank is None else getattr(bank, "bank", bank)
-    prepared = prepare(settings, data, _bank(source, settings), stand_in=shells)
+    chosen = (
+        None if source is None else bank_from(source if bank is None else bank, settings.subscale, settings)
+    )
+    prepared = prepare(settings, data, chosen, stand_in=shells)
     refuse_identifiers(prepared, settings.fewest_patients)
     with noting_workers() as workers:
         results = compare_models(settings, prepared, shells, Workers(jobs, scheduler))
@@ -164,13 +166,3 @@ def rerun(plan: Path | None, inputs: dict[str, Path], options: dict[str, Any], o
         out,
         **options,
     )
-
-
-def _bank(source: Any, plan: ModelPlan) -> Bank | None:
-    if isinstance(source, str | PathLike):
-        return read_bank(
-            source, plan.subscale, plan.lowest_code, variance=plan.bank_variance, item_model=plan.item_model
-        )
-    if source is not None and not isinstance(source, Bank):
-        raise PlanError(f"bank is a file, a bank or a fit, not {type(source).__name__}.")
-    return source.subscale(plan.subscale) if source and plan.subscale else source

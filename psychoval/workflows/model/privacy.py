@@ -11,13 +11,13 @@ from psychoval.data.levels import label
 from psychoval.data.privacy import MOST_SINGLED_OUT, patients_by_value, singles_out, without_small_groups
 from psychoval.errors import PlanError
 from psychoval.longitudinal.analysis import Fit
+from psychoval.longitudinal.cells import in_small_cell, in_small_cell_of_a_term
 from psychoval.longitudinal.formulas import Encoding
 from psychoval.longitudinal.mixed.fit import TotalScoreFit
 from psychoval.longitudinal.mmrm.fit import MmrmFit
-from psychoval.longitudinal.records import Records
 from psychoval.longitudinal.trajectories import FormulaTrajectory, course
 from psychoval.longitudinal.written import ExpressionTrajectory
-from psychoval.results import Bools, Floats
+from psychoval.results import Floats
 from psychoval.workflows.model.comparison import ModelComparison
 from psychoval.workflows.model.data import ModelData
 from psychoval.workflows.model.mmrm import EVERYONE
@@ -233,24 +233,21 @@ def _resting_on_few(fit: Fit, arm: str | None, fewest: int) -> list[str]:
     if fit.n_subjects < fewest:
         return list(fit.params.index)
     encodings, names, design = _design(fit)
-    rare = _in_small_cell(records.frame[arm], records, fewest) if arm in records.frame else False
+    patient, rare = records.patient, np.zeros(len(design), bool)
+    if arm in records.frame:
+        rare |= in_small_cell(pd.get_dummies(records.frame[arm]).to_numpy(float), patient, fewest)
     for encoding in encodings:
-        columns, matrix = encoding.spec.term_indices, encoding.matrix(records.frame)
-        for term in columns:
-            margins = [
-                k for other in columns if set(other.factors) <= set(term.factors) for k in columns[other]
-            ]
-            rare |= _in_small_cell(_cells(matrix[:, margins]), records, fewest)
+        rare |= in_small_cell_of_a_term(encoding, encoding.matrix(records.frame), patient, fewest)
     is_written = isinstance(fit, TotalScoreFit) and isinstance(fit.trajectory, ExpressionTrajectory)
     if is_written:  # only whether a parameter acts: the row where it acts least is no group
         for acts in design.T != 0:
-            rare |= _in_small_cell(pd.Series(acts), records, fewest)
+            rare |= in_small_cell(1.0 * acts[:, None], patient, fewest)
     for effect in () if is_written else range(len(encodings[0].names), len(names)):  # of the drug
-        rare |= _in_small_cell(_cells(design[:, [effect]]), records, fewest)
-    if not np.any(rare):
+        rare |= in_small_cell(design[:, [effect]], patient, fewest)
+    if not rare.any():
         return []
     design = design / np.where(size := np.linalg.norm(design, axis=0), size, 1)
-    lost = _determined(design) - _determined(design[~np.asarray(rare)])
+    lost = _determined(design) - _determined(design[~rare])
     return [name for name, loss in zip(names, lost, strict=True) if loss > 1e-9]
 
 
@@ -269,17 +266,6 @@ def _design(fit: Fit) -> tuple[Sequence[Encoding], list[str], Floats]:
         fit.params.fillna(1).to_numpy()[: len(trajectory.names), None], columns.shape[1], axis=1
     )
     return [trajectory.encoding], trajectory.names, course(trajectory, values, columns)[1].T
-
-
-def _cells(columns: Floats) -> pd.Series:
-    """A key that is equal for rows with the same levels, whether these are coded 0 and 1 or otherwise."""
-    marks = (columns != 0) + 2 * (columns > columns.min(axis=0))
-    return pd.util.hash_pandas_object(pd.DataFrame(marks), index=False)
-
-
-def _in_small_cell(cells: pd.Series, records: Records, fewest: int) -> Bools:
-    sizes = patients_by_value(cells, records.patient)
-    return cells.isin(sizes.index[sizes < fewest]).to_numpy(copy=True)
 
 
 def _determined(design: Floats) -> Floats:

@@ -8,8 +8,7 @@ from typing import Any
 
 from psychoval.data.plans.base import Model, folded_key, load_plan, parse, read_yaml
 from psychoval.errors import PlanError
-from psychoval.irt.banks.bank import Bank
-from psychoval.irt.banks.files import read_bank
+from psychoval.link.sources import bank_from
 from psychoval.longitudinal.drug_effects import NEW_DEFAULT_FORM
 from psychoval.longitudinal.mixed.fit import TotalScoreFit
 from psychoval.longitudinal.mmrm.fit import MmrmFit
@@ -103,7 +102,12 @@ def simulate(
     else:
         settings = _read(SimulationPlan, plan)
         inputs = {"bank": settings.bank if bank is None else getattr(bank, "bank", bank)}
-        chosen = _bank(inputs["bank"], subscale or settings.subscale, settings)
+        if inputs["bank"] is None:
+            raise PlanError(
+                "A simulation needs a bank. Name its file under 'bank' in the plan, or give --bank. To start "
+                "from a fitted model, name its folder under 'fit'."
+            )
+        chosen = bank_from(settings.bank if bank is None else bank, subscale or settings.subscale, settings)
     if replicates is not None:
         if not 2 <= replicates <= MOST_REPLICATES:
             raise PlanError(
@@ -156,19 +160,6 @@ def _from_fit(plan: NextTrialPlan, source: Any) -> tuple[SimulationPlan, SavedFi
     file = fit_file(source, plan.fitted_model) if isinstance(source, str | PathLike) else None
     saved = as_saved(file or source)
     return plan.study_of(saved), saved, {"fit": file or saved.file.model_dump(mode="json")}
-
-
-def _bank(source: Any, subscale: str | None, plan: SimulationPlan) -> Bank:
-    if isinstance(source, str | PathLike):
-        return read_bank(
-            source, subscale, plan.lowest_code, variance=plan.bank_variance, item_model=plan.item_model
-        )
-    if not isinstance(source, Bank):
-        raise PlanError(
-            "A simulation needs a bank. Name its file under 'bank' in the plan, or give --bank. To start "
-            "from a fitted model, name its folder under 'fit'."
-        )
-    return source if subscale is None else source.subscale(subscale)
 
 
 def _convergence(study: SimulationStudy) -> tuple[dict[str, Any], ...]:

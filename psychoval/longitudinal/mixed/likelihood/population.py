@@ -1,11 +1,13 @@
 """The population's parameters, and the unbounded numbers in which they are searched."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from psychoval.errors import PlanError
 from psychoval.numerics.complex_step import with_jacobian
 from psychoval.results import Floats, Ints
 
@@ -67,6 +69,10 @@ class Population:
     effects: tuple[Effect, ...]
     correlated: bool = False
 
+    def __post_init__(self) -> None:
+        if taken := [name for name, times in Counter(self.names).items() if times > 1]:
+            raise PlanError(f"Rename the column '{taken[0]}': a parameter of the model has that name.")
+
     @cached_property
     def varied(self) -> Ints:
         return np.array([effect.parameter for effect in self.effects], dtype=int)
@@ -96,17 +102,18 @@ class Population:
     def pairs(self) -> list[tuple[int, int]]:
         return [(a, b) for k, a in enumerate(self.order) for b in self.order[:k] if self.correlated]
 
+    @cached_property
+    def variances(self) -> list[str]:
+        return [f"var_{effect.name}" for effect in self.effects]
+
+    @cached_property
+    def correlations(self) -> list[str]:
+        pairs = (sorted(pair, key=self.varied.item) for pair in self.pairs)
+        return [f"cor_{self.effects[a].name}_{self.effects[b].name}" for a, b in pairs]
+
     @property
     def names(self) -> list[str]:
-        effects = [effect.name for effect in self.effects]
-        return [
-            *(self.parameters[k].name for k in self.estimated),
-            *(f"var_{name}" for name in effects),
-            *(
-                "_".join(["cor", *(effects[k] for k in sorted(pair, key=self.varied.item))])
-                for pair in self.pairs
-            ),
-        ]
+        return [*(self.parameters[k].name for k in self.estimated), *self.variances, *self.correlations]
 
     @property
     def start(self) -> Floats:
