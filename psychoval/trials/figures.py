@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-FAR_OUT = 5  # interquartile ranges beyond a box, where the axis is cut
+FAR_OUT = 5  # interquartile ranges beyond a box, from where the axis is compressed
+MARGIN = 0.2  # the width of a compressed end, against that of the rest
 
 
 def _by_scenario(
@@ -60,7 +61,7 @@ def distributions(frame: pd.DataFrame, value: str, label: str, models: Sequence[
             panel.barh(place, third - first, 0.6, first, color="white", edgecolor=colour, zorder=2)
             panel.vlines(median, place - 0.3, place + 0.3, colour, zorder=3)
             far = values[(values < near.min()) | (values > near.max())]
-            panel.plot(far, np.full(len(far), place), ".", color=colour, markersize=2)
+            panel.plot(far, np.full(len(far), place), ".", color=colour, markersize=3)
             fences += values[np.abs(values - median) <= (FAR_OUT + 0.5) * (third - first)].tolist() + [
                 first,
                 third,
@@ -69,26 +70,41 @@ def distributions(frame: pd.DataFrame, value: str, label: str, models: Sequence[
                 panel.vlines(
                     own["true"].iloc[0], place - 0.5, place + 0.5, "black", "dashed", linewidth=0.9, zorder=4
                 )
-        low, high = min([*fences, *truths]), max([*fences, *truths])
-        margin = 0.06 * (high - low) or 0.1
-        panel.set(xlim=(low - margin, high + margin), ylim=(len(shown) - 0.5, -0.5))
-        for index, own in _by_model(part, models):
-            _mark_beyond(panel, own[value].to_numpy(), shown.index(index), COLOURS[index % len(COLOURS)])
+        _show_all(panel, part[value], min([*fences, *truths]), max([*fences, *truths]))
+        panel.set_ylim(len(shown) - 0.5, -0.5)
         panel.set_yticks(range(len(shown)), [models[index] for index in shown])
         panel.grid(axis="y", visible=False)
     figure.supxlabel(label)
     return figure
 
 
-def _mark_beyond(panel: "Axes", values: np.ndarray, place: int, colour: str) -> None:
-    """At each end of the axis: how many values lie beyond it, and the farthest."""
-    low, high = panel.get_xlim()
-    ends = ((low, values[values < low], "<", "left"), (high, values[values > high], ">", "right"))
-    for end, beyond, arrow, side in ends:
-        if len(beyond):
-            farthest = beyond[np.abs(beyond - end).argmax()]
-            panel.plot(end, place, arrow, color=colour, markersize=4, clip_on=False, zorder=5)
-            panel.text(end, place - 0.12, f" {len(beyond)} to {farthest:.3g} ", ha=side, va="bottom", size=6)
+def _show_all(panel: "Axes", values: pd.Series, low: float, high: float) -> None:
+    """The axis reaches every value. An end that would flatten the boxes is compressed, and shaded."""
+    from matplotlib.ticker import MaxNLocator
+
+    width = (high - low) or 1.0
+    least, most = min(values.min(), low), max(values.max(), high)
+    far = np.array([low - least, most - high]) > width
+    ends = np.where(far, [low, high], [least, most]) + 0.06 * width * np.array([-1, 1])
+    if not far.any():
+        panel.set_xlim(*ends)
+        return
+    squeeze = np.where(far, MARGIN * np.ptp(ends) / np.abs([least, most] - ends), 1)
+
+    def stretched(x: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        inner = np.clip(x, *ends)
+        return np.asarray(inner + (x - inner) * np.where(x < inner, *factors))
+
+    panel.set_xscale(
+        "function", functions=(lambda x: stretched(x, squeeze), lambda x: stretched(x, 1 / squeeze))
+    )
+    limits = np.where(far, ends + 1.2 * ([least, most] - ends), ends)
+    for end, limit in zip(ends[far], limits[far], strict=True):
+        panel.axvspan(end, limit, color="#e6e6e6", zorder=0)
+    ticks = [tick for tick in np.asarray(MaxNLocator(3).tick_values(*ends)) if ends[0] < tick < ends[1]]
+    ticks += np.array([least, most])[far].tolist()
+    panel.set_xticks(ticks, [f"{tick:.3g}".replace("-", "\u2212") for tick in ticks])
+    panel.set_xlim(*limits)
 
 
 @styled

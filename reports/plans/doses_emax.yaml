@@ -7,6 +7,7 @@ data: {subject: subject, visit: visit}
 
 bank: motor_like_bank.csv
 score: score
+higher_is: worse
 time: time
 treatment: {column: arm, reference: Placebo}
 
@@ -15,7 +16,7 @@ trajectory:
   random: {base: normal, slope: normal}
 
 dose_response: {doses: [5, 10, 30, 60, 100]}
-responders: {threshold: 3, higher_is: worse}
+responders: {threshold: 3}
 intervals: {profile: true, parameters: [emax, ed50]}
 diagnostics: {covariates: [age]}
 

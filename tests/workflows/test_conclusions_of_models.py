@@ -14,6 +14,7 @@ from psychoval.report.document import Bullets, Figure, Paragraph, Section, Table
 from psychoval.runs.record import make_record
 from psychoval.trials.figures import distributions
 from psychoval.workflows.model.plan import ModelPlan
+from psychoval.workflows.model.report.conclusion import holm
 from psychoval.workflows.model.report.document import model_report
 from psychoval.workflows.simulate.report.conclusion import conclusion
 
@@ -57,7 +58,7 @@ def reported(rows, **keys):
 def test_it_names_the_arms_the_time_and_the_model_and_gives_that_models_difference(trial):
     results, text, blocks = reported(trial, primary="S-CV", higher_is="worse")
     row = results.differences.set_index("model").loc["S-CV"]
-    assert "drug (40 patients) was compared with placebo (40 patients) on score at 8 weeks" in text
+    assert "drug (40 patients) was compared with placebo (40 patients) on the score at 8 weeks" in text
     assert "rests on S-CV, which the plan names as primary" in text
     assert f"{-row.estimate:.2f} points lower with drug than with placebo" in text
     assert f"95% CI {row.ci_low:.2f} to {row.ci_high:.2f}" in text
@@ -121,9 +122,9 @@ def test_every_visit_and_patient_is_accounted_for(trial):
     mmrm, mixed = tables["rows_by_model"].frame.itertuples()
     assert (mmrm.patients, mmrm.visits, mixed.patients, mixed.visits) == (61, 122, 68, 193)
     assert set(mmrm.not_fitted.split("; ")) == {
-        "6 of patients with no baseline score",
-        "4 of patients with no score after baseline",
-        "61 at baseline, since it models the later visits",
+        "6 in patients with no baseline score",
+        "4 in patients with no score after baseline",
+        "61 at baseline, which serves as a covariate",
     }
     assert tables["differences"].population == "N = 61 to 68, by model"
     assert "MMRM leaves out 19 of the 80 patients" in text and "4 of 68 patients left" in text
@@ -153,11 +154,14 @@ def test_an_interval_that_is_not_symmetric_is_drawn_as_it_is():
     assert bars.get_segments()[0][:, 0].tolist() == [-3.0, 0.5]
 
 
-def test_estimates_beyond_a_box_plots_axis_are_marked():
-    values = [*np.linspace(-1, 1, 50), 400, 90, -70]
+@pytest.mark.parametrize("far", [[400, 90, -70], [-1e6], [7], []])
+def test_a_box_plots_axis_reaches_every_estimate_and_leaves_room_for_the_box(far):
+    values = [*np.linspace(-1, 1, 50), *far]
     fits = pd.DataFrame({"scenario": "Main", "model": "A", "true": 0.0, "estimate": values})
-    marks = distributions(fits, "estimate", "Difference", ["A"]).axes[0].texts
-    assert [mark.get_text().strip() for mark in marks] == ["1 to -70", "2 to 400"]
+    axis = distributions(fits, "estimate", "Difference", ["A"]).axes[0]
+    across = (axis.transScale + axis.transLimits).transform([(value, 0) for value in values])[:, 0]
+    assert across.min() > 0 and across.max() < 1 and across[49] - across[0] > 0.4
+    assert set(far) <= set(axis.lines[0].get_xdata())
 
 
 def test_a_simulation_claims_power_only_as_far_as_the_type_1_error_allows():
@@ -168,8 +172,36 @@ def test_a_simulation_claims_power_only_as_far_as_the_type_1_error_allows():
     text, row = words(conclusion(study)), study.performance.iloc[0]
     assert "drug minus placebo" in text and "doesn't settle whether t-test and Other hold" in text
     assert f"Its power is {row['power']:.1%} ({100 * row['power_mcse']:.1f})" in text
-    assert f"placebo arm is {np.ceil(row['n_needed']):.0f} (" in text and "than t-test needs" not in text
+    assert f"each arm is {np.ceil(row['n_needed']):.0f} (" in text and "than t-test needs" not in text
     study.overview["verdict"] = ["holds", "too high"]
     text = words(conclusion(study))
     assert "t-test holds its type I error" in text and "The type I error of Other is too high" in text
     assert len(re.findall("Its power is", text)) == 1
+
+
+def test_holms_adjustment_counts_the_comparisons_that_are_not_given():
+    p = pd.Series([0.04, 0.01, 0.03])
+    assert holm(p, 3).sort_index().tolist() == pytest.approx([0.06, 0.03, 0.06])
+    assert holm(p[:1], 3).tolist() == pytest.approx([0.12])
+
+
+def test_an_arm_among_several_is_favoured_only_after_allowing_for_the_others(trial):
+    rows = trial.assign(arm=trial["arm"].mask(trial["id"] % 4 == 0, "sham"))
+    sham = reported(rows, models=["MMRM"])[0].differences.set_index("arm").loc["sham"]
+    shift = -2.1 * sham["se"] - sham["estimate"]  # to a p-value between 0.025 and 0.05
+    rows["score"] += (rows["weeks"] == 8) * rows["arm"].map({"sham": shift, "drug": 4.0, "placebo": 0})
+    results, text, _ = reported(rows, models=["MMRM"], higher_is="worse")
+    p = results.differences.set_index("arm")["p_value"]
+    assert 0.025 < p["sham"] < 0.05 < p["drug"] and "favours" not in text
+    assert (
+        f"2 comparisons, p\u00a0=\u00a0{2 * p['sham']:.3f} by Holm's method, so a difference is not" in text
+    )
+
+
+def test_an_early_last_visit_is_no_dropout_and_a_visit_has_one_name(trial):
+    rows = trial.assign(visit="Week " + trial["weeks"].astype(str))
+    rows.loc[(rows["id"] == 0) & (rows["weeks"] == 8), "weeks"] = 5
+    results, text, blocks = reported(rows, data={"subject": "id", "visit": "visit"})
+    assert not results.departures["left"].any() and "left before" not in text
+    differences = next(block for block in blocks if isinstance(block, Table))
+    assert differences.printed["at"].tolist() == ["Week 8", "Week 8"]

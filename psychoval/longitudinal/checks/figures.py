@@ -66,7 +66,8 @@ def differences(table: pd.DataFrame, score: str) -> "Figure":
         axis.axvline(0, color=GREY, lw=0.8)
         axis.errorbar(rows["estimate"], y, xerr=error_bars(rows), fmt="o", color=COLOURS[0], capsize=2)
         axis.set_yticks(range(len(models)), models)
-        axis.set(title=f"{label(arm)} minus {label(reference)}", ylim=(len(models) - 0.5, -0.5))
+        title = fill(f"{label(arm)} minus {label(reference)}", 28 if len(arms) > 1 else 56)
+        axis.set(title=title, ylim=(len(models) - 0.5, -0.5))
     figure.supxlabel(f"Difference in {score}")
     return figure
 
@@ -87,7 +88,9 @@ def differences_over_time(table: pd.DataFrame, time: str, score: str) -> "Figure
             axis.errorbar(
                 x, rows["estimate"], errors, capsize=2, elinewidth=0.8, label=name, **series(k + 1, True)
             )
-        axis.set(title=fill(model, 24 if len(models) <= 12 else 14), xlabel=time)
+        axis.set(title=fill(model, 24 if len(models) <= 12 else 14))
+    for axis in axes[-across:]:
+        axis.set_xlabel(time)
     figure.supylabel(f"Difference in {score}")
     legend_below(figure, axes[0], 2)
     return figure

@@ -114,7 +114,7 @@ def effects_by_covariate(table: pd.DataFrame, shrinkage: Mapping[str, float]) ->
         axis.axhline(0, color=GREY, lw=0.8)
         axis.errorbar(x, rows["mean"], rows["mean"] - rows["ci_low"], fmt="o", color=COLOURS[0], capsize=2)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if covariates * len(rows) > 8 else {}
-        axis.set_xticks(x, short_names(rows["group"], 14), **slant)
+        axis.set_xticks(x, [fill(name, 14) for name in short_names(rows["group"], 40)], **slant)
         axis.set(xlim=(-0.5, len(rows) - 0.5), xlabel=covariate if k >= len(axes) - covariates else None)
         if k % covariates == 0:
             axis.set(ylabel=f"{fill(effect, 20)}\n(shrinkage {shrinkage[effect]:.0%})")

@@ -127,9 +127,7 @@ class ModelComparison(Result):
     by_row: Mapping[str, pd.DataFrame] = field(repr=False)
     dropout: pd.DataFrame = field(default_factory=pd.DataFrame)
     dropout_by_arm: pd.DataFrame = field(default_factory=pd.DataFrame)
-    departures: pd.DataFrame = field(
-        default_factory=pd.DataFrame, repr=False
-    )  # by arm, whatever the plan asks
+    departures: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)  # whatever the plan asks
     saved_fits: Mapping[str, SavedFit] = field(default_factory=dict, repr=False)
 
     @property
@@ -221,7 +219,9 @@ def compare_models(plan: ModelPlan, data: ModelData, shells: bool, workers: Work
         parameters=_stacked({run.model.label: _parameters(run.fit) for run in runs if run.fit.usable}),
         observed=_observed(data),
         residuals=_stacked({name: _residual_summary(table) for name, table in by_row.items()}),
-        npde_by_time=_stacked({name: _npde_by_time(table) for name, table in by_row.items() if simulate}),
+        npde_by_time=_stacked(
+            {name: _npde_by_time(table, longest) for name, table in by_row.items() if simulate}
+        ),
         residual_sd=_stacked({name: _residual_sd(table) for name, table in by_row.items() if name in mixed}),
         predictive_checks=_stacked(checks),
         notes=tuple(notes),
@@ -360,8 +360,8 @@ def _residual_summary(table: pd.DataFrame) -> pd.DataFrame:
     return summary.rename_axis("residual").reset_index()
 
 
-def _npde_by_time(table: pd.DataFrame) -> pd.DataFrame:
-    groups = table.groupby(time_bins(table["time"], RESIDUAL_BINS))
+def _npde_by_time(table: pd.DataFrame, visits: int) -> pd.DataFrame:
+    groups = table.groupby(time_bins(table["time"], min(max(visits, 2), RESIDUAL_BINS)))
     spread = groups["npde"].quantile([0.05, 0.5, 0.95]).unstack().set_axis(["low", "median", "high"], axis=1)
     numeric = pd.api.types.is_numeric_dtype(table["time"])
     return spread.assign(time=groups["time"].agg("median" if numeric else "first"), n=groups.size())

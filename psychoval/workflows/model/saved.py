@@ -86,6 +86,9 @@ def _dropout(data: ModelData, fewest: int) -> tuple[Layout, HazardFit]:
     records = read_records(frame, roles.subject, columns, np.ones(len(frame), bool), roles.visit, reference)
     arm = roles.arm if roles.arm and frame[roles.arm].nunique() > 1 else None
     layout = Layout.of_records(records, arm, roles.time or roles.visit, _nominal(data))
+    if _nominal(data):  # a visit that came early or late is still the one that the data name
+        named = pd.Index(layout.visits).get_indexer(frame["visit"].astype(str).to_numpy()[records.positions])
+        layout = replace(layout, visit=np.where(named < 0, layout.visit, named))
     return layout, fit_hazard(layout, frame[roles.score].to_numpy(dtype=float)[records.positions], fewest)
 
 

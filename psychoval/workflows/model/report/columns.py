@@ -1,14 +1,18 @@
 """What the tables of a model comparison share."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from psychoval.data.levels import fold
 from psychoval.report.document import Column
 from psychoval.report.numbers import count
 from psychoval.workflows.model.comparison import ModelComparison
+from psychoval.workflows.model.runs import visit_times
 
+UNITS = ("hours", "days", "weeks", "months", "years")
 MODEL = Column("model", "Model", "text")
 ARM = Column("arm", "Arm", "text")
 P_VALUE = Column("p_value", "p", "p")
@@ -39,6 +43,28 @@ def fitted_by(results: ModelComparison, models: Iterable[str]) -> str:
     if len(sizes) == 1:
         return f"N = {count(fewest)}, with {count(observations)} observations"
     return f"N = {count(most)}" if fewest == most else f"N = {count(fewest)} to {count(most)}, by model"
+
+
+def visit_names(results: ModelComparison) -> dict[float, str]:
+    """By their times: the visits whose names are more than a number."""
+    if not results.data.roles.time:
+        return {}
+    times = visit_times(results.data).drop_duplicates(keep=False)
+    return {time: str(visit) for visit, time in times.items() if not re.match(r"-?\d", str(visit))}
+
+
+def time_in_words(results: ModelComparison, time: float) -> str:
+    unit, value = str(results.data.roles.time), f"{time:.0f}" if time >= 100 else f"{time:.3g}"
+    if fold(unit) in UNITS:
+        return f"{value} {fold(unit)[:-1] if time == 1 else fold(unit)}"
+    return f"{unit} {value}"
+
+
+def with_named_times(results: ModelComparison, table: pd.DataFrame) -> pd.DataFrame:
+    """Differences whose `at` reads the same for every model that is taken at the same time."""
+    names, rows = visit_names(results), results.differences_by_visit.reindex(columns=["at", "time"]).dropna()
+    words = {at: names.get(time) or time_in_words(results, time) for at, time in rows.to_numpy()}
+    return table.assign(at=[words.get(at, at) for at in table["at"]]) if len(table) else table
 
 
 def outside_their_bands(check: pd.DataFrame) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from psychoval.data.levels import fold, label
+from psychoval.data.levels import label
 from psychoval.errors import listing
 from psychoval.longitudinal.mixed.fit import TotalScoreFit
 from psychoval.report.document import Block, Bullets, Paragraph
@@ -15,21 +15,22 @@ from psychoval.report.prose import counted, joined
 from psychoval.workflows.model.comparison import ModelComparison
 from psychoval.workflows.model.data import ModelData
 from psychoval.workflows.model.plan import ModelPlan
-from psychoval.workflows.model.report.columns import outside_their_bands
+from psychoval.workflows.model.report.columns import outside_their_bands, with_named_times
 from psychoval.workflows.model.report.methods import FORMS, NOT_RANDOMISED
-from psychoval.workflows.model.runs import Run, is_biased, visit_times
+from psychoval.workflows.model.runs import Run, is_biased
 
-UNITS = ("hours", "days", "weeks", "months", "years")
+LEVEL = 0.05
 CLOSE_AIC = 2
 
 
 def conclusion(results: ModelComparison, plan: ModelPlan) -> list[Block]:
     primary = next((run for run in results.runs if run.model.label == plan.primary_model), None)
     estimates = results.differences.reindex(columns=["model", "arm", "at", "estimate", "ci_low", "ci_high"])
-    given = results.differences[estimates.notna().all(axis=1)]
+    given = with_named_times(results, results.differences[estimates.notna().all(axis=1)])
     own = given[given["model"] == plan.primary_model]
     texts = [_question(results, plan, primary, own)]
     if primary and len(own):
+        own = own.assign(adjusted=holm(own["p_value"], _comparisons(results)))
         texts += [_finding(results, primary, row, given) for row in own.itertuples()]
     texts.append(_best_fit(results, plan.primary_model))
     limits = _limits(results, primary, own)
@@ -40,15 +41,28 @@ def conclusion(results: ModelComparison, plan: ModelPlan) -> list[Block]:
     ]
 
 
+def holm(p_values: pd.Series, tests: int) -> pd.Series:
+    """Adjusted for that many tests, of which those without a p-value count as not significant."""
+    ordered = p_values.astype(float).fillna(1).sort_values()
+    return (ordered * (tests - np.arange(len(ordered)))).cummax().clip(upper=1)
+
+
+def _comparisons(results: ModelComparison) -> int:
+    return int(results.data.frame[results.data.roles.arm].nunique()) - 1
+
+
 def _score(data: ModelData) -> str:
-    return f"reversed {data.roles.score}" if data.reversed else data.roles.score
+    name = data.roles.score
+    return "reversed " * data.reversed + name + " score" * ("score" not in name.lower())
 
 
 def _question(results: ModelComparison, plan: ModelPlan, primary: Run | None, own: pd.DataFrame) -> str:
     data, name = results.data, plan.primary_model
     if not data.roles.arm:
         patients = counted(data.frame["subject"].nunique(), "patient")
-        return f"The course of {_score(data)} was modelled in {patients}. The plan names no arms to compare."
+        return (
+            f"The course of the {_score(data)} was modelled in {patients}. The plan names no arms to compare."
+        )
     rows = data.frame.loc[primary.fit.records.frame.index] if primary else data.frame
     sizes = rows.groupby(data.roles.arm, observed=True)["subject"].nunique()
     reference, *others = (f"{label(arm)} ({counted(size, 'patient')})" for arm, size in sizes.items())
@@ -62,28 +76,19 @@ def _question(results: ModelComparison, plan: ModelPlan, primary: Run | None, ow
     if own.empty:
         rest = " No other model takes its place." if len(plan.models) > 1 else ""
         return (
-            f"{compared} on {_score(data)}. No conclusion is drawn, because {model}, gives no difference "
+            f"{compared} on the {_score(data)}. No conclusion is drawn, because {model}, gives no difference "
             f"that can be reported. The notes say why.{rest}"
         )
-    when = _when(results, name, own["at"].iloc[0])
-    text = f"{compared} on {_score(data)} at {when}. The conclusion rests on {model}."
+    text = f"{compared} on the {_score(data)} at {own['at'].iloc[0]}. The conclusion rests on {model}."
     if lacking := [label(arm) for arm in sizes.index[1:] if label(arm) not in set(own["arm"])]:
         text += f" It gives no difference for {joined(lacking)} that can be reported."
     return text
 
 
-def _when(results: ModelComparison, model: str, at: str) -> str:
-    """By the visit's name, unless that is only a number."""
-    data, table = results.data, results.differences_by_visit
-    times = table.loc[(table["model"] == model) & (table["at"] == at), "time"].dropna()
-    if times.empty:
-        return at
-    time, unit = times.iloc[0], str(data.roles.time)
-    visits = [visit for visit, own in visit_times(data).items() if own == time]
-    if len(visits) == 1 and not visits[0][:1].isdigit():
-        return str(visits[0])
-    value = f"{time:.0f}" if time >= 100 else f"{time:.3g}"
-    return f"{value} {fold(unit)}" if fold(unit) in UNITS and time != 1 else f"{unit} {value}"
+def _p(value: float) -> str:
+    """With spaces that don't break."""
+    text = p_value(value)
+    return f"p < {text[1:]}".replace(" ", "\u00a0") if text.startswith("<") else f"p\u00a0=\u00a0{text}"
 
 
 def _side(row: Any) -> int:
@@ -94,27 +99,38 @@ def _side(row: Any) -> int:
 def _finding(results: ModelComparison, primary: Run, row: Any, given: pd.DataFrame) -> str:
     data, model = results.data, primary.model
     is_change = model.kind.is_mmrm and model.baseline == "response" and data.baseline
-    measure = f"change in {_score(data)} from baseline" if is_change else _score(data)
-    p, way = p_value(row.p_value), "lower" if row.estimate < 0 else "higher"
+    measure = f"change in the {_score(data)} from baseline" if is_change else _score(data)
+    way = "lower" if row.estimate < 0 else "higher"
     text = (
-        f"The mean {measure} was {number(abs(row.estimate))} points {way} "
+        f"The estimated mean {measure} was {number(abs(row.estimate))} points {way} "
         f"with {row.arm} than with {row.reference} (difference {number(row.estimate)}, 95% CI "
-        f"{number(row.ci_low)} to {number(row.ci_high)}; p {p.replace('<', '< ') if '<' in p else f'= {p}'})."
+        f"{number(row.ci_low)} to {number(row.ci_high)}; {_p(row.p_value)})."
     )
     if is_biased(primary.fit):
         return f"{text} That model is biased in these data, so no conclusion is drawn from it."
-    if not _side(row):
-        text += " The interval includes zero, so a difference is not shown, nor is one ruled out."
-    elif data.higher_is:
-        better = row.arm if (_side(row) > 0) == (data.higher_is == "better") else row.reference
-        verdict = f"this favours {better}" if results.randomised else f"the {better} group did better"
-        text += f" A {'higher' if data.higher_is == 'better' else 'lower'} score is better, so {verdict}."
+    text += _verdict(results, row)
     others = given[(given["arm"] == row.arm) & (given["model"] != model.label)]
     others = others[~others["model"].map(lambda name: is_biased(results.fits[name])).astype(bool)]
-    return f"{text} {_agreement(results, row, others)}".strip()
+    return f"{text} {_agreement(row, others)}".strip()
 
 
-def _agreement(results: ModelComparison, row: Any, others: pd.DataFrame) -> str:
+def _verdict(results: ModelComparison, row: Any) -> str:
+    if not _side(row):
+        return " The interval includes zero, so a difference is not shown, nor is one ruled out."
+    text, higher_is, tests = "", results.data.higher_is, _comparisons(results)
+    if tests > 1:
+        text = f" Allowing for the {tests} comparisons, {_p(row.adjusted)} by Holm's method"
+        if row.adjusted >= LEVEL:
+            return f"{text}, so a difference is not shown."
+        text += "."
+    if not higher_is:
+        return text
+    better = row.arm if (_side(row) > 0) == (higher_is == "better") else row.reference
+    verdict = f"this favours {better}" if results.randomised else f"the {better} group did better"
+    return f"{text} A {'higher' if higher_is == 'better' else 'lower'} score is better, so {verdict}."
+
+
+def _agreement(row: Any, others: pd.DataFrame) -> str:
     if others.empty:
         return ""
     low, high = number(others["estimate"].min()), number(others["estimate"].max())
@@ -133,12 +149,7 @@ def _agreement(results: ModelComparison, row: Any, others: pd.DataFrame) -> str:
         text += f". The finding depends on the model: {'; '.join(differing)}."
     else:
         text += f", and {'its' if len(others) == 1 else 'each'} interval also {places[_side(row)]}."
-    when = _when(results, row.model, row.at)
-    elsewhere = [
-        f"{other.model} at {own}"
-        for other in others.itertuples()
-        if (own := _when(results, other.model, other.at)) != when
-    ]
+    elsewhere = [f"{other.model} at {other.at}" for other in others.itertuples() if other.at != row.at]
     return text + (f" Not all are taken at the same time: {joined(elsewhere)}." if elsewhere else "")
 
 
@@ -197,12 +208,14 @@ def _limits(results: ModelComparison, primary: Run | None, own: pd.DataFrame) ->
             "section on the data says why."
         )
     outside, told = outside_their_bands(results.predictive_checks.query("model == @model.label"))
-    if told:
+    if outside > LEVEL * told:
         texts.append(
             f"In the predictive check of {model.label}, {count(outside)} of {count(told)} observed "
             f"percentiles {'lies' if outside == 1 else 'lie'} outside the 95% bands. A right model leaves up "
             "to about one in twenty outside."
         )
+    if data.bank and model.kind.needs_link:
+        texts += [f"The bank: {note}" for note in data.bank.notes]
     texts += [f"{model.label}: {note}" for note in (*fit.notes, *primary.notes)]
     if len(own) and model.kind.is_mixed:
         text = f"The size of the difference follows the course over time that {model.label} assumes."
@@ -211,7 +224,7 @@ def _limits(results: ModelComparison, primary: Run | None, own: pd.DataFrame) ->
             text += " One curve in the dose serves all arms, so each arm's result draws on the others."
         texts.append(text)
     if len(own) > 1:
-        texts.append(f"Intervals and p-values are not adjusted for the {len(own)} comparisons.")
+        texts.append("Each interval is for its own comparison, and is not widened for the others.")
     if not data.higher_is and any(map(_side, own.itertuples())):
         texts.append("The plan doesn't give the score's direction ('higher_is'), so no arm is called better.")
     return list(filter(None, texts))

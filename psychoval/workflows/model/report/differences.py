@@ -8,7 +8,14 @@ from psychoval.longitudinal.checks import figures
 from psychoval.report.document import Block, Column, Figure, Table
 from psychoval.report.prose import joined
 from psychoval.workflows.model.comparison import ModelComparison
-from psychoval.workflows.model.report.columns import ARM, DIFFERENCE, F_TEST, MODEL, fitted_by
+from psychoval.workflows.model.report.columns import (
+    ARM,
+    DIFFERENCE,
+    F_TEST,
+    MODEL,
+    fitted_by,
+    with_named_times,
+)
 from psychoval.workflows.model.report.methods import what_differences_rest_on
 from psychoval.workflows.model.runs import is_biased
 
@@ -26,7 +33,8 @@ def at_the_end(results: ModelComparison) -> list[Block]:
     if not len(table):
         return []
     order = {arm: k for k, arm in enumerate(table["arm"].unique())}
-    printed = table.sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
+    printed = with_named_times(results, table)
+    printed = printed.sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
     columns = [ARM, MODEL, Column("at", "At", "result"), *DIFFERENCE]
     title = f"{_compared(table)} at the end of the study"
     footnotes = [UNADJUSTED, THE_END, *what_differences_rest_on(results)]
@@ -37,7 +45,7 @@ def at_the_end(results: ModelComparison) -> list[Block]:
         Table("differences", title, table, columns, "", population, footnotes, printed),
         Figure(
             "differences",
-            f"Forest plot: {title}",
+            f"{title}, as a forest plot",
             partial(figures.differences, table, score),
             "",
             population,
@@ -54,15 +62,19 @@ def over_time(results: ModelComparison) -> list[Block]:
     footnotes = [UNADJUSTED, "No difference is given beyond an arm's last score, or where none is estimable."]
     draw = partial(figures.differences_over_time, table, roles.time or "Visit", roles.score)
     columns = [MODEL, ARM, Column("at", "At", "text"), *DIFFERENCE]
+    title, printed = f"{compared} at each visit", with_named_times(results, table)
     blocks: list[Block] = [
         Figure(
             "differences_by_visit", f"{compared} over time", draw, "", population, ["Bars are 95% intervals."]
         ),
-        Table("differences_by_visit", f"{compared} at each visit", table, columns, "", population, footnotes),
+        Table("differences_by_visit", title, table, columns, "", population, footnotes, printed),
     ]
     labels = [MODEL, Column("contrast", "Contrast", "text"), ARM]
     if len(results.contrasts):
-        title, population = f"Planned contrasts: {compared}", fitted_by(results, results.contrasts["model"])
+        title, population = (
+            f"{compared} in the planned contrasts",
+            fitted_by(results, results.contrasts["model"]),
+        )
         columns = [*labels, Column("weights", "Of the differences at", "text"), *DIFFERENCE]
         blocks.append(Table("contrasts", title, results.contrasts, columns, "", population, [UNADJUSTED]))
     if len(results.joint_tests):

@@ -18,6 +18,7 @@ from psychoval.workflows.model.report.columns import (
     everyone,
     fitted_by,
     outside_their_bands,
+    visit_names,
 )
 from psychoval.workflows.model.report.conclusion import conclusion
 from psychoval.workflows.model.report.diagnostics import diagnostics
@@ -86,7 +87,8 @@ def _fit(results: ModelComparison) -> list[Block]:
         footnotes.append(
             "Other data: a likelihood of item answers, or of other rows, can't be ranked with the rest."
         )
-    population = fitted_by(results, results.fits)
+    alike = all(run.comparable for run in results.runs)
+    population = everyone(results) if alike else fitted_by(results, results.fits)
     fits = Table("comparison", "Fit of each model", table, columns, "", population, footnotes, printed)
     cautions = [f"{run.model.label}: {note}" for run in results.runs for note in (*run.fit.notes, *run.notes)]
     return [fits, *([Bullets(cautions)] if cautions else [])]
@@ -95,8 +97,10 @@ def _fit(results: ModelComparison) -> list[Block]:
 def _data(results: ModelComparison) -> list[Block]:
     roles, table, population = results.data.roles, results.observed, everyone(results)
     time = roles.time or "Visit"
+    printed = table.assign(visit=table["time"].astype(object).map(visit_names(results)))
     columns = [
         Column("arm", "Arm", "text"),
+        *([Column("visit", "Visit", "text")] if printed["visit"].notna().all() else []),
         Column("time", time, _time_decimals(table["time"]) if roles.time else "text"),
         Column("n", "n", "count"),
         Column("mean", "Mean (95% CI)", 1, LIMITS),
@@ -110,7 +114,7 @@ def _data(results: ModelComparison) -> list[Block]:
     draw = partial(figures.observed_means, table, time, roles.score)
     return [
         *rows_used(results),
-        Table("observed", "Observed scores", table, columns, finding, population),
+        Table("observed", "Observed scores", table, columns, finding, population, printed=printed),
         Figure("observed", "Mean observed score over time", draw, "", population, [footnote]),
     ]
 

@@ -1,8 +1,8 @@
 """Who left the trial, and what the hazard depended on."""
 
-from psychoval.errors import listing
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import count
+from psychoval.report.prose import joined
 from psychoval.workflows.model.comparison import ModelComparison
 from psychoval.workflows.model.report.columns import LIMITS, P_VALUE
 
@@ -40,7 +40,11 @@ def dropout_blocks(results: ModelComparison) -> list[Block]:
         P_VALUE,
     ]
     clear = ratios.loc[ratios["p_value"] < 0.05, "term"].tolist()
-    finding = f"The interval leaves out 1 for: {listing(clear)}." if clear else "Every interval holds 1."
+    finding = (
+        f"The hazard ratio differs from 1 for {joined(clear)}."
+        if clear
+        else "No hazard ratio is shown to differ from 1."
+    )
     return [*blocks, Table("dropout", "Hazard of dropout", ratios, columns, finding, population, [METHOD])]
 
 

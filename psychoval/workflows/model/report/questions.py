@@ -8,7 +8,7 @@ from psychoval.data.levels import label
 from psychoval.longitudinal.checks import model_figures
 from psychoval.longitudinal.written import as_numbers
 from psychoval.report.document import Block, Column, Figure, Table
-from psychoval.report.numbers import number
+from psychoval.report.prose import joined
 from psychoval.workflows.model.comparison import ModelComparison
 from psychoval.workflows.model.report.columns import (
     ARM,
@@ -18,6 +18,7 @@ from psychoval.workflows.model.report.columns import (
     P_VALUE,
     decimals_for,
     fitted_by,
+    time_in_words,
 )
 from psychoval.workflows.model.runs import Run, is_biased
 
@@ -94,9 +95,9 @@ def responders(results: ModelComparison) -> list[Block]:
     ]
     way = "rises" if threshold.higher_is == "better" else "falls"
     footnotes = [
-        f"A responder's score {way} by {number(threshold.points)} points or more from baseline to "
-        f"{results.data.roles.time} = {table['time'].iloc[0]:.4g}. The threshold is {threshold.source}, and "
-        "is taken as known.",
+        f"A responder's score {way} by {threshold.points:.3g} points or more from baseline to "
+        f"{time_in_words(results, table['time'].iloc[0])}. The threshold is {threshold.source}, and "
+        f"is taken as known. Differences are from {table['arm'].iloc[0]}.",
         "The model's rate is of all patients, those who left included, with the error of both scores. It "
         "rests on the model's spread as well as its mean. The observed rate is of those seen at both visits.",
     ]
@@ -105,7 +106,7 @@ def responders(results: ModelComparison) -> list[Block]:
         threshold.caution and f"The validation says of this threshold: {threshold.caution}",
     )
     if biased := [name for name in table["model"].unique() if is_biased(fits[name])]:
-        finding = f"The rates under {', '.join(biased)} may be biased. {finding}".strip()
+        finding = f"The rates under {joined(biased)} may be biased. {finding}".strip()
     return [
         Table(
             "responders",

@@ -14,7 +14,9 @@ from psychoval.workflows.model.runs import Run
 
 
 def rows_used(results: ModelComparison) -> list[Block]:
-    return [_of_the_files(results.data), _for_the_models(results.data), _by_model(results)]
+    data = results.data
+    steps = [_for_the_models(data)] if len(data.steps) > 2 else []  # more than the first and the last
+    return [_of_the_files(data), *steps, _by_model(results)]
 
 
 def _of_the_files(data: ModelData) -> Table:
@@ -31,12 +33,8 @@ def _for_the_models(data: ModelData) -> Table:
         Column("visits", "Visits", "count"),
         Column("patients", "Patients", "count"),
     ]
-    finding = (
-        f"The models were given {counted(len(data.frame), 'visit')} of "
-        f"{counted(data.frame['subject'].nunique(), 'patient')}."
-    )
     footnote = "A visit is left out for the first reason that applies, and a patient once no visit remains."
-    return Table("visits_used", "Visits given to the models", frame, columns, finding, "", [footnote])
+    return Table("visits_used", "Visits given to the models", frame, columns, footnotes=[footnote])
 
 
 def _by_model(results: ModelComparison) -> Table:
@@ -51,7 +49,12 @@ def _by_model(results: ModelComparison) -> Table:
         Column("visits", "Visits fitted", "count"),
         Column("not_fitted", "Visits not fitted", "result"),
     ]
-    return Table("rows_by_model", "Patients and visits in each fit", frame, columns)
+    given = results.data.frame
+    finding = (
+        f"The models were given {counted(len(given), 'visit')} of "
+        f"{counted(given['subject'].nunique(), 'patient')}."
+    )
+    return Table("rows_by_model", "Patients and visits in each fit", frame, columns, finding)
 
 
 def _left_out(run: Run, data: ModelData) -> str:
@@ -64,9 +67,9 @@ def _left_out(run: Run, data: ModelData) -> str:
         is_fitted = rows["subject"].isin(rows.loc[used, "subject"])
         reasons |= {
             "before baseline": rows["visit"] < data.baseline,
-            "at baseline, since it models the later visits": at_baseline & is_fitted,
-            "of patients with no score after baseline": at_baseline,
-            "of patients with no baseline score": ~is_fitted,
+            "at baseline, which serves as a covariate": at_baseline & is_fitted,
+            "in patients with no score after baseline": at_baseline,
+            "in patients with no baseline score": ~is_fitted,
         }
     other = "without item answers" if kind.uses_items else "without a value that it needs"
     reasons[other] = pd.Series(True, rows.index)

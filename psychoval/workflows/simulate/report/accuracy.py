@@ -19,8 +19,8 @@ from psychoval.workflows.simulate.report.parts import (
 )
 
 BOXES = (
-    "Boxes: quartiles over the trials that were fitted. Dashed: {}. An arrowhead marks values beyond the "
-    "axis, with their number and the farthest."
+    "Boxes: quartiles over the trials that were fitted. Dashed: {}. Every value is shown: where some lie "
+    "far out, that end of the axis is compressed and shaded."
 )
 PLOTTED_PARAMETERS = {
     "Intercept": "Baseline",

@@ -94,7 +94,7 @@ def _of_model(study: SimulationStudy, row: Any) -> str:
     target, found = percent(plan.power.target, 0), np.isfinite(rows["n_needed"].astype(float))
     if found.any():
         needed = _over_scenarios(rows[found], "n_needed", _patients)
-        texts.append(f"For {target} power, the number of patients in {_first_arm(study)} is {needed}.")
+        texts.append(f"For {target} power, the number of patients needed in {_first_arm(study)} is {needed}.")
     if not found.all():
         where = f" in {joined(map(repr, rows['scenario'][~found]))}" * (len(rows) > 1)
         texts.append(f"No size is found to give {target} power{where}.")
@@ -111,6 +111,8 @@ def _saving(study: SimulationStudy, row: Any, averaged: bool) -> str:
 
 
 def _first_arm(study: SimulationStudy) -> str:
+    if all(len(set(scenario.design.sizes)) == 1 for scenario in study.plan.scenarios):
+        return "each arm"
     names = {next(iter(scenario.design.arms)) for scenario in study.plan.scenarios}
     return f"the {names.pop()} arm" if len(names) == 1 else "the first arm"
 
@@ -118,6 +120,11 @@ def _first_arm(study: SimulationStudy) -> str:
 def _limits(study: SimulationStudy) -> list[str]:
     plan, overview, rows = study.plan, study.overview, study.performance
     texts = ["The results hold for the designs simulated. A real trial may differ in ways not tried."]
+    compared = {arm for own in plan.scenarios for arm in (own.arm, next(iter(own.design.arms)))}
+    if others := [arm for own in plan.scenarios for arm in own.design.arms if arm not in compared]:
+        texts.append(
+            f"Nothing here tests {joined(dict.fromkeys(others))}. A scenario's 'compare' names the arm."
+        )
     if (overview["verdict"] == TOO_FEW).any():
         texts.append(
             f"To settle a type I error takes about {count(enough_trials(plan.power.alpha))} null trials of "
@@ -139,6 +146,15 @@ def _limits(study: SimulationStudy) -> list[str]:
         texts.append(
             f"A size needed by {joined(rows['model'][far].unique())} lies far from those simulated, and is "
             "an extrapolation. Check it by adding it to power.sizes."
+        )
+    odds = np.isfinite(rows["n_needed"]) & (
+        (rows["n_needed"] > rows["n"]) == (rows["power"] > plan.power.target)
+    )
+    if odds.any():
+        texts.append(
+            f"For {joined(rows['model'][odds].unique())}, the power seen and the size needed disagree on "
+            "whether the size simulated is enough. The first counts significant trials; the second is read "
+            "from a curve through their test statistics."
         )
     if failed := len(study.failures):
         texts.append(

@@ -95,7 +95,7 @@ def type_1_error_blocks(study: SimulationStudy) -> list[Block]:
         f"Too high: shown to lie above {percent(alpha)}. An analysis must hold in each kind of trial, over "
         "all scenarios, and be too high in no single scenario. The table's file has each scenario."
     )
-    title = "Type I error, as designed and under misfit"
+    title = "Type I error" + ", as designed and under misfit" * (len(plan.null_kinds) > 1)
     table = measures_table(study, "type_1_error", title, rates[rates["scenario"] == ""], columns, [footnote])
     scope = f"Up to {count(plan.null_replicates)} trials of each kind in each scenario"
     return [replace(table, frame=rates, population=scope), *_misfits(study)]
@@ -144,9 +144,9 @@ def power_blocks(study: SimulationStudy) -> list[Block]:
     footnotes = [
         f"Tests are two-sided at {power.alpha:g}. A failed fit counts as not significant for the power, and "
         f"is left out of the type I error (up to {count(study.plan.null_replicates)} null trials of a kind).",
-        f"Needed: patients randomised to the first arm for {percent(power.target, 0)} power, from the curve. "
-        f"Saved: against {study.plan.versus}, for the analyses that are shown to hold their type I error. "
-        "The table of patients saved gives the reason for each other.",
+        f"Needed: patients randomised to the first arm for {percent(power.target, 0)} power, from the curve."
+        + f" Saved: against {study.plan.versus}, for the analyses that are shown to hold their type I error."
+        * bool(study.performance["n_saved"].notna().any()),
         *_footnotes(study),
     ]
     points = "Points: the share of significant trials, with its 95% interval."

@@ -1,6 +1,7 @@
 """What was simulated and fitted."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -97,8 +98,7 @@ def _in_words(model: TrialAnalysis) -> str:
 def example_blocks(study: SimulationStudy) -> list[Block]:
     footnote = "Grey: the mean and central 95% of the totals observed. Points and bars: as predicted."
     title = "Observed and predicted totals in the first trial"
-    return [
-        *paged_figures(
-            study, "example", title, study.example, figures.example_trials, [footnote], EXAMPLES_A_FIGURE
-        )
-    ]
+    pages = paged_figures(
+        study, "example", title, study.example, figures.example_trials, [footnote], EXAMPLES_A_FIGURE
+    )
+    return [replace(page, population="One simulated trial in each scenario") for page in pages]
