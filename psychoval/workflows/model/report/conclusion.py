@@ -33,12 +33,11 @@ def conclusion(results: ModelComparison, plan: ModelPlan) -> list[Block]:
         own = own.assign(adjusted=holm(own["p_value"], _comparisons(results)))
         texts += [_finding(results, primary, row, given) for row in own.itertuples()]
     texts.append(_best_fit(results, plan.primary_model))
-    limits = _limits(results, primary, own)
-    return [
-        *(Paragraph(text) for text in texts if text),
-        *(Paragraph(text, alert=True) for text in _alerts(results)),
-        *([Paragraph("The limits of this conclusion:"), Bullets(limits)] if limits else []),
-    ]
+    blocks: list[Block] = [Paragraph(text) for text in texts if text]
+    blocks += [Paragraph(text, alert=True) for text in _alerts(results)]
+    if limits := _limits(results, primary, own):
+        blocks += [Paragraph("The limits of this conclusion:"), Bullets(limits)]
+    return blocks
 
 
 def holm(p_values: pd.Series, tests: int) -> pd.Series:
