@@ -39,4 +39,6 @@ def determined(part: Bank, source: Any) -> Bank:
         open_correlation = part.structure == "correlated" and source.undetermined.correlations.any()
         if open_correlation or not source.determines(part.names):
             raise NotEvaluableError(f"This fit doesn't give these items' total. {' '.join(source.problems)}")
+    if not part.identified:
+        raise NotEvaluableError(f"This bank doesn't give these items' total. {' '.join(part.notes)}")
     return part

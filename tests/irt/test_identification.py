@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -76,9 +77,12 @@ def test_unlinked_domains_have_parameters_but_no_correlation(unlinked, prior):
     assert overall.statistic == pytest.approx(
         sum(pv.global_fit(f).statistic for f in alone.values()), abs=0.1
     )
-    for scored in (lambda: pv.score(fit, unlinked), lambda: pv.sum_score_table(fit)):
-        with pytest.raises(pv.NotEvaluableError, match="not identified"):
-            scored()
+    for use in (partial(pv.score, items=unlinked), pv.sum_score_table, pv.build_link):
+        for source in (fit, fit.bank):
+            with pytest.raises(pv.NotEvaluableError, match="not identified"):
+                use(source)
+    with pytest.raises(pv.BankError, match="not identified"):
+        pv.write_bank(fit.bank, "never written.json")
     dependence = pv.local_dependence(fit)
     assert len(dependence.table) == 12 and "q1 with q5" in dependence.notes[-1]
 

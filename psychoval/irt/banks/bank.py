@@ -245,6 +245,8 @@ class Bank(Result):
         What was assumed in reading it.
     theta_sd : float
         The SD of the factors on the scale of the bank's source, on which scores are given.
+    identified : bool
+        False for the bank of a fit that left some values arbitrary. It gives no scores, link or file.
 
     Examples
     --------
@@ -262,6 +264,7 @@ class Bank(Result):
     name: str = ""
     notes: tuple[str, ...] = ()
     theta_sd: float = 1.0
+    identified: bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -388,6 +391,7 @@ class Bank(Result):
             structure=self.structure if len(kept) > 1 else "unidimensional",
             correlations=tuple(map(tuple, correlations)) if self.correlations and len(kept) > 1 else (),
             domains={name: members for name, members in self.domains.items() if set(members) <= chosen},
+            identified=self.identified or len(items) < len(self.items),
         )
 
     def subscale(self, domain: str) -> "Bank":

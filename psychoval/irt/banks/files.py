@@ -124,6 +124,8 @@ def write_bank(source: Any, path: str | PathLike[str]) -> None:
     path = Path(path)
     if path.suffix.lower() != ".json":
         raise BankError(f"A bank is written as JSON, so its name must end in .json, unlike '{path.name}'.")
+    if not (bank := getattr(source, "bank", source)).identified:
+        raise BankError(f"This bank holds arbitrary values, so it is not written. {' '.join(bank.notes)}")
     try:
         write_whole(path, bank_json(source).encode())
     except OSError as error:

@@ -66,7 +66,8 @@ def bank_json(source: Any) -> str:
     # A doubt about the fit travels with the parameters.
     notes = dict.fromkeys([*bank.notes, *getattr(source, "problems", ())])
     unwritten = {"covariance", "theta_sd"} if bank.theta_sd == 1 else {"covariance"}
-    record = BankFile(**{**asdict(bank), "notes": tuple(notes)}).model_dump(exclude=unwritten)
+    fields = {name: value for name, value in asdict(bank).items() if name != "identified"}
+    record = BankFile(**fields | {"notes": tuple(notes)}).model_dump(exclude=unwritten)
     for item in record["items"]:
         if not item["answers"]:
             del item["answers"]

@@ -133,7 +133,7 @@ def fit_responses(
         *_notes(bank, found, undetermined),
     )
     return (UnidentifiedFit if undetermined.any() else Fit)(
-        bank=replace(bank, notes=problems) if undetermined.any() else bank,
+        bank=replace(bank, notes=problems, identified=False) if undetermined.any() else bank,
         llf=found.llf,
         nobs=int(specified.nobs),
         n_parameters=specified.determined_count(len(found.x)),

@@ -167,7 +167,7 @@ def explore(responses: Responses, factors: int, rotation: str, prior: float | No
     )
     undetermined, problems = diagnose(found, responses, bank)
     return ExploratoryFit(
-        bank=replace(bank, notes=problems) if undetermined.any() else bank,
+        bank=replace(bank, notes=problems, identified=False) if undetermined.any() else bank,
         llf=found.llf,
         nobs=int(specified.nobs),
         n_parameters=specified.determined_count(n_parameters),

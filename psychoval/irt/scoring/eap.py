@@ -80,6 +80,8 @@ def bank_of(given: Bank | Fit) -> Bank:
     expect(given, Bank | Fit, "Give a fit, or a bank from read_bank(path)")
     if isinstance(given, Fit) and not given.identified:
         raise NotEvaluableError(f"This fit gives no scores. {' '.join(given.problems)}")
+    if isinstance(given, Bank) and not given.identified:
+        raise NotEvaluableError(f"This bank gives no scores. {' '.join(given.notes)}")
     return given.bank if isinstance(given, Fit) else given
 
 
