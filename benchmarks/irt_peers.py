@@ -1,4 +1,4 @@
-"""The same item response work in R mirt and PyPI mirt, each at its default settings."""
+"""The same item response work in R mirt, R TAM and PyPI mirt, each at its default settings."""
 
 import tempfile
 import warnings
@@ -10,10 +10,10 @@ import pandas as pd
 
 from benchmarks.harness import run_r, seconds
 
-FITS = ("fit", "gpcm", "efa", "bifactor", "correlated")
+FITS = ("fit", "gpcm", "rasch", "efa", "bifactor", "correlated")
 AFTER_A_FIT = ("c2", "item_fit", "dependence", "scores")
 R_TIMER = """
-suppressMessages({library(mirt); library(jsonlite)})
+suppressMessages({library(package, character.only = TRUE); library(jsonlite)})
 x <- read.csv(path); group <- factor(x$group); x$group <- NULL
 timed <- function(work) {
   times <- c()
@@ -27,6 +27,10 @@ estimates <- function(run, cumulative) {
   if (cumulative) d <- diff(d)
   list(seconds = run$seconds, slopes = found$items[, slope, drop = FALSE] %*% t(chol(found$cov)),
        intercepts = d[!is.na(d)])
+}
+tam_estimates <- function(run) {
+  fit <- run$result; d <- diff(t(fit$AXsi)); used <- row(d) <= sapply(x, max, na.rm = TRUE)[col(d)]
+  list(seconds = run$seconds, slopes = cbind(fit$B[, 2, 1] * sqrt(c(fit$variance))), intercepts = d[used])
 }
 wald2 <- function() {
   equal <- multipleGroup(x, 1, group, invariance = c(names(x), "free_means", "free_var"), verbose = FALSE)
@@ -72,6 +76,7 @@ def in_r(work: Work) -> dict:
     call = {
         "fit": f"mirt(x, 1, {se})",
         "gpcm": f'mirt(x, 1, itemtype = "gpcm", {se})',
+        "rasch": f'mirt(x, 1, itemtype = "Rasch", {se})',
         "efa": f"mirt(x, {work.factors}, {se})",
         "bifactor": f"bfactor(x, {specific}, {se})",
         "correlated": f'mirt(x, mirt.model("{model}", itemnames = names(x)), {se})',
@@ -85,12 +90,25 @@ def in_r(work: Work) -> dict:
     before = "fit <- mirt(x, 1, verbose = FALSE)" if work.kind in AFTER_A_FIT else ""
     report = "run" if work.kind in AFTER_A_FIT else "run['seconds']"
     if work.kind in FITS:
-        report = f"estimates(run, {str(work.kind == 'gpcm').upper()})"
+        report = f"estimates(run, {str(work.kind in ('gpcm', 'rasch')).upper()})"
+    return _timed_in_r("mirt", work, before, call, report)
+
+
+def in_tam(work: Work) -> dict | None:
+    """One factor with binary or partial credit items: it has no graded model. Its SEs are left out."""
+    if work.kind not in ("gpcm", "rasch") and (work.kind != "fit" or work.answers.max(axis=None) > 1):
+        return None
+    call = "tam.mml(x" if work.kind == "rasch" else 'tam.mml.2pl(x, irtmodel = "GPCM"'
+    return _timed_in_r("TAM", work, "", f"{call}, verbose = FALSE)", "tam_estimates(run)")
+
+
+def _timed_in_r(package: str, work: Work, before: str, call: str, report: str) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "answers.csv"
         work.answers.assign(group=0 if work.group is None else work.group).to_csv(path, index=False)
         return run_r(
-            f'path <- "{path.as_posix()}"\n{R_TIMER}\n{before}\nrun <- timed(function() {call})\n'
+            f'package <- "{package}"; path <- "{path.as_posix()}"\n{R_TIMER}\n{before}\n'
+            f"run <- timed(function() {call})\n"
             f'cat("\\n", toJSON({report}, digits = 10, auto_unbox = TRUE))'
         )
 

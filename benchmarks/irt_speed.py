@@ -1,13 +1,15 @@
-"""psychoval beside R mirt and PyPI mirt, with each one's estimates evaluated on the same dense grid.
+"""psychoval beside R mirt, R TAM and PyPI mirt, with each one's estimates evaluated on one dense grid.
 
-Needs Rscript with mirt, `pip install mirt` and ../shared.
+Needs Rscript with mirt and TAM, `pip install mirt` and ../shared.
 
-python -m benchmarks.irt_speed [PATTERN ...]
+python -m benchmarks.irt_speed [PATTERN ...] [--peers r tam pypi]
+
+R mirt takes about ten minutes, PyPI mirt three and TAM one.
 """
 
+import argparse
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 
@@ -16,10 +18,11 @@ import pandas as pd
 
 import psychoval as pv
 from benchmarks.harness import RESULTS, SHARED, save, seconds
-from benchmarks.irt_peers import AFTER_A_FIT, Work, in_pypi, in_r
+from benchmarks.irt_peers import AFTER_A_FIT, Work, in_pypi, in_r, in_tam
 from psychoval.irt.likelihood.marginal import choose_nodes, general_and_specific, log_likelihood
 from tests.simulated import domains_of, study
 
+PEERS = {"r": in_r, "tam": in_tam, "pypi": in_pypi}
 QOL_DOMAINS = {
     name: [f"q{item:02d}" for item in items]
     for name, items in {
@@ -37,6 +40,11 @@ def reference_rows() -> Iterator[Work]:
     promis = pd.read_csv(SHARED / "data/promis_anxiety.csv").iloc[:, 3:] - 1
     yield Work("qol18, 2PL", "fit", qol)
     yield Work("PROMIS Anxiety, graded", "fit", promis)
+    yield Work("PROMIS Anxiety, partial credit", "gpcm", promis)
+    yield Work("PROMIS Anxiety, partial credit with equal slopes", "rasch", promis)
+    knee = pd.read_csv(SHARED / "data/nhs_knee.csv.gz").query("visit == 'baseline'")
+    knee = knee.filter(regex="^oks_(?!total)").dropna(how="all")
+    yield Work("Knee at baseline, partial credit", "gpcm", knee, r_errors=False)
     yield Work("100,000 x 40, graded", "fit", study(100_000, 40, 5), r_errors=False)
     yield Work("qol18, bifactor", "bifactor", qol, domains=QOL_DOMAINS, r_errors=False)
     for factors in (2, 3, 4):
@@ -101,7 +109,7 @@ def in_psychoval(work: Work):
 
     def with_errors():
         structure = "unidimensional" if work.kind in ("fit", "gpcm") else work.kind
-        model = "gpcm" if work.kind == "gpcm" else "graded"
+        model = "gpcm" if work.kind in ("gpcm", "rasch") else "graded"
         fit = pv.fit_irt(work.answers, structure=structure, domains=work.domains, model=model)
         assert fit.bse.notna().any()
         return fit
@@ -123,11 +131,13 @@ def shortfall(fit, peer: dict) -> float:
     return value(*group.standardised(fit.estimate.x)) - value(peer["slopes"], peer["intercepts"])
 
 
-def compare(work: Work) -> dict:
-    time, result = in_psychoval(work)
-    row = {"work": work.name, "seconds": time}
-    for name, peer in (("r", in_r(work)), ("pypi", in_pypi(work))):
-        if peer:
+def compare(work: Work, peers: list[str]) -> dict:
+    found = {name: peer for name in peers if (peer := PEERS[name](work))}
+    row: dict = {"work": work.name}
+    if found:
+        time, result = in_psychoval(work)
+        row["seconds"] = time
+        for name, peer in found.items():
             row |= {f"{name}_seconds": peer["seconds"], f"{name}_ratio": peer["seconds"] / time}
             if "slopes" in peer:
                 row[f"{name}_shortfall"] = shortfall(result, peer)
@@ -147,21 +157,22 @@ def demo_row(table: pd.DataFrame) -> dict:
     return {"work": "psychoval demo", "seconds": time, "r_seconds": in_all, "r_ratio": in_all / time}
 
 
-def main(*patterns: str) -> None:
-    """With patterns, only the rows that match one are measured again; each row's ratios are from one run."""
+def main(patterns: list[str], peers: list[str]) -> None:
+    """Only the rows that match a pattern are measured again, beside these peers. Each ratio is from one run."""
     works = {work.name: work for work in (*reference_rows(), *other_rows())}
-    rows = (
-        {row["work"]: row for row in pd.read_csv(RESULTS / "irt_speed.csv").to_dict("records")}
-        if patterns
-        else {}
-    )
-    rows |= {name: compare(work) for name, work in works.items() if re.search("|".join(patterns), name)}
-    table = pd.DataFrame([rows[name] for name in works])
-    means = np.exp(np.log(table[["r_ratio", "pypi_ratio"]]).mean())
+    rows = {row["work"]: row for row in pd.read_csv(RESULTS / "irt_speed.csv").to_dict("records")}
+    for name, work in works.items():
+        if re.search("|".join(patterns), name):
+            rows[name] = rows.get(name, {}) | compare(work, peers)
+    table = pd.DataFrame([rows[name] for name in works if name in rows])
+    means = np.exp(np.log(table.filter(like="_ratio")).mean())
     save(
         "irt_speed", pd.concat([table, pd.DataFrame([{"work": "geometric mean", **means}, demo_row(table)])])
     )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("patterns", nargs="*")
+    parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
+    main(**vars(parser.parse_args()))

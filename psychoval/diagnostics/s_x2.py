@@ -1,8 +1,6 @@
 """Item fit by Orlando and Thissen's S-X2, in Kang and Chen's form for ordinal items."""
 
 from dataclasses import dataclass
-from itertools import chain
-from operator import add
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,6 @@ from psychoval.results import Floats, Result
 
 LEAST_EXPECTED = 1.0
 FEWEST_ROWS = 20
-Row = tuple[list[float], list[float]]  # observed and expected counts by category
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,10 +93,8 @@ def item_fit(fit: Fit) -> ItemFit:
     observed = observed.reshape(joint.shape)
     expected = joint / joint.sum(axis=2, keepdims=True) * observed.sum(axis=2, keepdims=True)
     used = np.intersect1d(totals, np.arange(1, sums - 1))
-    sizes = fit.responses.boundaries.counts + 1
-    statistic, df = np.transpose(
-        [_pearson(observed[k, used, :size], expected[k, used, :size]) for k, size in enumerate(sizes)]
-    )
+    lacking = np.arange(width) > fit.responses.boundaries.counts[:, None, None]
+    statistic, df = _pearson(np.stack([observed[:, used], np.where(lacking, np.inf, expected[:, used])]))
     statistic, df = np.where(df > own, [statistic, df - own], np.nan)
     p_value = chdtrc(df, statistic)
     columns = {
@@ -149,35 +144,39 @@ def _joint_with_total(fit: Fit) -> Floats:
     return np.maximum(fft.irfft(rest * waves, length)[..., : highest + 1], 1e-16).mT
 
 
-def _pearson(observed: Floats, expected: Floats) -> tuple[float, int]:
-    """X2 and the number of free cells, from tables of sums by categories."""
+def _pearson(cells: Floats) -> tuple[Floats, Floats]:
+    """Each item's X2 and number of free cells. `cells` is (observed and expected, items, sums, categories).
+
+    A cell that does not exist expects infinity.
+    """
     # Neighbouring sums are pooled until a row can be split in two; then its thin categories are pooled.
-    rows: list[Row] = []
-    kept: list[Row] = []
-    for row in zip(observed.tolist(), expected.tolist(), strict=True):
-        if kept and len(kept[-1][0]) < 2:
-            kept.pop()
-            row = _added(rows.pop(), row)
-        rows.append(row)
-        kept.append(row if min(row[1]) >= LEAST_EXPECTED else _pooled(row))
-    if len(kept) > 1 and len(kept[-1][0]) < 2:
-        kept[-2:] = [_pooled(_added(*rows[-2:]))]
-    seen, due = (np.fromiter(chain.from_iterable(row[side] for row in kept), float) for side in (0, 1))
-    return float(((seen - due) ** 2 / due).sum()), len(due) - len(kept)
+    pooled = _pooled(cells.reshape(2, -1, cells.shape[-1])).reshape(cells.shape)
+    kept, sums = np.ones(cells.shape[1:3], dtype=bool), cells.shape[2]
+    while (unsplit := kept & np.isinf(pooled[1, :, :, 1]) & (kept.sum(axis=1, keepdims=True) > 1)).any():
+        items = np.flatnonzero(unsplit.any(axis=1))
+        row = unsplit[items].argmax(axis=1)
+        kept[items, row] = False
+        # It joins the next sum or, if it is the last, the one before.
+        target = np.minimum(row + 1, sums - 1 - kept[items, ::-1].argmax(axis=1))
+        cells[:, items, target] += cells[:, items, row]
+        pooled[:, items, target] = _pooled(cells[:, items, target])
+    present = kept[..., None] & np.isfinite(pooled[1])
+    seen, due = np.where(present, pooled, 1)
+    return ((seen - due) ** 2 / due).sum(axis=(1, 2)), present.sum(axis=(1, 2)) - kept.sum(axis=1)
 
 
-def _added(first: Row, second: Row) -> Row:
-    return list(map(add, first[0], second[0])), list(map(add, first[1], second[1]))
-
-
-def _pooled(row: Row) -> Row:
-    """The thinnest category joins its thinner neighbour, until all are large enough."""
-    seen, due = row[0][:], row[1][:]
-    for last in range(len(due) - 1, 0, -1):
-        if (least := min(due)) >= LEAST_EXPECTED:
+def _pooled(cells: Floats) -> Floats:
+    """In each row the thinnest category joins its thinner neighbour, until all are large enough."""
+    cells, places = np.concatenate([cells, np.full((*cells.shape[:2], 1), np.inf)], axis=2), cells.shape[2]
+    rows = np.arange(cells.shape[1])
+    for _ in range(places - 1):
+        thin = cells[1, rows].argmin(axis=1)
+        going_on = (cells[1, rows, thin] < LEAST_EXPECTED) & np.isfinite(cells[1, rows, 1])
+        if not len(rows := rows[going_on]):
             break
-        thin = due.index(least)
-        left = thin - (thin == last or (thin > 0 and due[thin - 1] < due[thin + 1]))
-        seen[left] += seen.pop(left + 1)
-        due[left] += due.pop(left + 1)
-    return seen, due
+        thin = thin[going_on]
+        left = thin - (cells[1, rows, thin - 1] < cells[1, rows, thin + 1])
+        cells[:, rows, left] += cells[:, rows, left + 1]
+        moved = np.arange(places) > left[:, None]
+        cells[:, rows, :-1] = np.where(moved, cells[:, rows, 1:], cells[:, rows, :-1])
+    return cells[..., :-1]

@@ -82,9 +82,21 @@ def prepare(
     structure: str = "unidimensional",
 ) -> Responses:
     """Give each item a category for every score that was seen, unless it is `known`."""
-    frame, given = plain(frame), {item.name: item for item in known.items} if known else {}
+    frame, given = plain_answers(frame), {item.name: item for item in known.items} if known else {}
     specs = [given.get(spec.name, spec) for spec in declared_items(frame, instrument, given)]
     return prepare_scores(specs, read_scores(frame, specs), families(model, structure, specs), given)
+
+
+def plain_answers(table: Any) -> Any:
+    """`plain`, but whole numbers are read as they stand: rebuilding a table takes as long as a small fit."""
+    if isinstance(table, pd.DataFrame):
+        kinds = set(table.dtypes.to_numpy())
+        if all(isinstance(kind, np.dtype) and kind.kind == "i" for kind in kinds - {np.dtype(float)}):
+            whole = (
+                np.dtype(float) not in kinds or not ((values := table.to_numpy()) > np.floor(values)).any()
+            )
+            return table if whole else plain(table)
+    return plain(table)
 
 
 def families(

@@ -9,11 +9,10 @@ import pandas as pd
 from scipy.special import softmax
 
 from psychoval.data.answers import read_scores
-from psychoval.data.readers.frames import plain
 from psychoval.errors import DataError, NotEvaluableError, expect
 from psychoval.irt.banks.bank import Bank, Item
 from psychoval.irt.fitting.fit import Fit
-from psychoval.irt.fitting.responses import Responses, responses_for
+from psychoval.irt.fitting.responses import Responses, plain_answers, responses_for
 from psychoval.irt.likelihood.marginal import choose_nodes, general_and_specific
 from psychoval.irt.likelihood.patterns import Boundaries, Patterns, collapse
 from psychoval.irt.scoring.one_factor import posterior_moments
@@ -53,7 +52,7 @@ def score(bank: Bank | Fit, items: pd.DataFrame) -> pd.DataFrame:
     >>> list(scores.columns), len(scores)
     (['theta', 'se'], 325)
     """
-    items = plain(items)
+    items = plain_answers(items)
     expect(items, pd.DataFrame, "The answers must be a DataFrame", DataError)
     bank = bank_of(bank)
     return score_checked(bank, read_scores(items, bank.items)).set_axis(items.index)
