@@ -19,6 +19,7 @@ PAGE_WIDTH = 6.5  # inches of text on a portrait page
 # Okabe and Ito's palette. Series differ by dash and marker too, which survive grey printing.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
+PANEL_TITLE = "title"  # the gid of a text that heads a part of one pair of axes
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 
 STYLE: dict[Any, Any] = {
@@ -69,6 +70,7 @@ def panels(
         axes[position - columns].tick_params(labelbottom=True)
     for panel in axes[:count]:
         panel.locator_params(nbins=6 if columns == 1 else 5)  # most of the time to draw goes on ticks
+        panel.spines[:].set_in_layout(False)  # they lie within the ticks' labels, and are slow to measure
     return figure, axes[:count]
 
 

@@ -160,7 +160,7 @@ def cumulative_curves(curves: Curves, change: str, order: Sequence[str]) -> "Fig
         panel.margins(x=0)
     sizes = [table.groupby("group")["n"].first() for table, _ in curves.values()]
     counts = ["; ".join(f"{own[group]:,}" if group in own else "\u2013" for own in sizes) for group in groups]
-    labels = [f"{fill(group, 26)}\n(n = {n})" for group, n in zip(groups, counts, strict=True)]
+    labels = [f"{fill(group, 24)}\n{fill(f'(n = {n})', 24)}" for group, n in zip(groups, counts, strict=True)]
     return _finished(figure, axes, labels, change, "Cumulative % of patients")
 
 
@@ -173,7 +173,7 @@ def density_curves(curves: Curves, change: str, order: Sequence[str]) -> "Figure
         for group, density in table.items():
             panel.plot(density.index, density, **series(groups.index(group)))
         _mark(panel, thresholds)
-    return _finished(figure, axes, [fill(group, 26) for group in groups], change, "Density")
+    return _finished(figure, axes, [fill(group, 24) for group in groups], change, "Density")
 
 
 def _curve_height(curves: Curves) -> float:
@@ -194,11 +194,11 @@ def _finished(figure: "Figure", axes: list["Axes"], labels: list[str], x: str, y
         panel.set_ylabel(y)
     lines = [Line2D([], [], **series(k)) for k in range(len(labels))]
     longest = max(len(line) for label in labels for line in label.split("\n"))
-    rows = -(-len(labels) // (4 if longest <= 20 else 3))
+    rows = -(-len(labels) // (4 if longest <= 16 else 3))
     columns = -(-len(labels) // rows)
     across = sorted(range(len(labels)), key=lambda k: k % columns)  # a legend is filled column by column
     lines, labels = [lines[k] for k in across], [labels[k] for k in across]
-    figure.legend(lines, labels, loc="outside lower center", ncols=columns, handlelength=3)
+    figure.legend(lines, labels, loc="outside lower center", ncols=columns, handlelength=3, columnspacing=1)
     return figure
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from psychoval.report.numbers import percent
 
 
-def joined(parts: Iterable[object], most: int = 8, clauses: bool = False) -> str:
+def joined(parts: Iterable[object], most: int = 8, clauses: bool = False, word: str = "and") -> str:
     """ "a, b and c"; of a longer list, the first `most` and a count. Clauses take a comma before the last."""
     words = [str(part) for part in parts]
     if len(words) > most + 1:
         words[most:] = [f"{len(words) - most} more"]
     if len(words) < 2:
         return "".join(words)
-    return f"{', '.join(words[:-1])}{',' * clauses} and {words[-1]}"
+    return f"{', '.join(words[:-1])}{',' * clauses} {word} {words[-1]}"
 
 
 def sentence(text: str) -> str:
@@ -36,7 +36,9 @@ def run_together(clauses: Iterable[str]) -> list[str]:
 
 
 def share(value: float) -> str:
-    """A percentage in running text, where exactly none and all take no decimal."""
+    """A percentage in running text, where exactly none and all take no decimal, and a few are not none."""
+    if 0 < value < 0.0005:
+        return "under 0.1%"
     return percent(value, 0 if value in (0, 1) else 1)
 
 

@@ -15,13 +15,14 @@ RECORD_TITLE = "Record of the run"
 def accounting_table(accounting: pd.DataFrame) -> Table:
     first = accounting[accounting["file"] == accounting["file"].iloc[0]]["n"]
     several = accounting["file"].nunique() > 1
+    used = "all" if first.iloc[-1] == first.iloc[0] else count(first.iloc[-1])
     columns = [Column("file", "File", "text")] if several else []
     return Table(
         "rows_read",
         "What became of each row read",
         accounting,
         [*columns, Column("rows", "Rows", "text"), Column("n", "n", "count")],
-        f"Of {count(first.iloc[0])} rows in the {'first ' * several}file, {count(first.iloc[-1])} were used.",
+        f"Of the {count(first.iloc[0])} rows in the {'first ' * several}file, {used} were used.",
         footnotes=["A row that is left out is counted once, under the first reason that applies."],
     )
 
@@ -66,7 +67,9 @@ def record_section(record: Record, singles_out: Callable[[str], bool] = lambda c
 
 def _convergence(record: Record) -> Table:
     frame = pd.DataFrame(list(record.convergence), columns=["fit", "converged", "detail"])
-    finding = f"Fits that converged: {frame['converged'].sum()} of {len(frame)}."
+    finding = f"Of the {len(frame)} fits, {frame['converged'].sum() or 'none'} converged."
+    if frame["converged"].all():
+        finding = "Every fit converged."
     columns = [Column("fit", "Fit", "text"), Column("converged", "Converged", "result")]
     columns += [Column("detail", "Detail", "result")] if frame["detail"].any() else []
     return Table("convergence", "Convergence of each fit", frame, columns, finding)

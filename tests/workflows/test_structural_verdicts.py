@@ -108,7 +108,7 @@ def test_items_of_many_scores_are_drawn_with_a_few_lines(shared):
     frame = pd.read_csv(shared / "faults" / "vas_items.csv")
     figure = pv.fit_irt(frame, pv.Instrument(items=list(frame), categories="0-100")).plot()
     assert len(figure.legends[0].texts) == len(figure.axes[0].lines) == 5
-    assert np.ptp(figure.axes[0].lines[2].get_ydata()) > 0.9
+    assert np.ptp(figure.axes[0].lines[2].get_ydata()[:81]) > 0.9  # the first item's
 
 
 def test_slopes_that_only_look_equal_do_not_pass_for_dif():

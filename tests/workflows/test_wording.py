@@ -74,4 +74,4 @@ def test_tables_and_figures_use_them_and_stored_tables_keep_the_names(answers):
     assert blocks["responses"].columns[-1].label == "2 (Très souvent)"
     assert blocks["item_total"].printed["item"].tolist() == [f"{k}: {text}" for k, text in QUESTIONS.items()]
     assert blocks["item_total"].frame["item"].tolist() == list(QUESTIONS)
-    assert blocks["trace_lines"].draw().axes[0].get_title() == "q1: Müde beim Gehen?"
+    assert blocks["trace_lines"].draw().axes[0].texts[0].get_text() == "q1: Müde beim Gehen?"

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from textwrap import fill
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from psychoval.plotting import panels, series, short_names, styled
+from psychoval.plotting import PANEL_TITLE, panels, series, short_names, styled
 from psychoval.results import Floats
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 THETA = np.linspace(-4, 4, 81)
 MOST_TRACED = 12
+TILE_WIDTH, TILE_HEIGHT = 8.8, 1.5  # with the gaps, in units of theta and of probability
 
 
 class Traced(Protocol):
@@ -27,31 +29,59 @@ class Traced(Protocol):
 
 @styled
 def trace_lines(bank: Traced, names: list[str] | None = None) -> "Figure":
+    """The items are tiles of one pair of axes, which draws in a fraction of the time of a pair each."""
     items = {name: own for name, own in bank.category_curves(THETA).items() if names is None or name in names}
-    figure, axes = panels(len(items), columns=4 if len(items) <= 16 else 5, height=1.35)
     scores = sorted({level for curves in items.values() for level in curves.columns.tolist()})
-    handles, titles = {}, dict(zip(bank.names, short_names(bank.names, 36), strict=True))
     # Each of many scores is unlikely at any theta, so their own curves would lie flat on top of each other.
-    many = len(scores) > MOST_TRACED
-    if many:
+    if many := len(scores) > MOST_TRACED:
         scores = [scores[round(place)] for place in np.linspace(0, len(scores) - 1, 7)[1:-1]]
-    for (name, curves), panel in zip(items.items(), axes, strict=True):
-        lines = {cut: curves.loc[:, curves.columns >= cut].sum(axis=1) for cut in scores} if many else curves
-        for level, curve in lines.items():
-            (handles[level],) = panel.plot(THETA, curve, linewidth=1.1, **series(scores.index(level)))
-        panel.set(xlim=(-4, 4), ylim=(0, 1.02), xticks=[-3, 0, 3], yticks=[0, 0.5, 1])
-        panel.set_title(fill(titles[name], 20), size=8, y=1, pad=2)
-        panel.tick_params(labelleft=panel.get_subplotspec().is_first_col(), labelsize=7)  # type: ignore[union-attr]
+        items = {
+            name: pd.DataFrame({cut: own.loc[:, own.columns >= cut].sum(axis=1) for cut in scores})
+            for name, own in items.items()
+        }
+    titles = dict(zip(bank.names, short_names(bank.names, 36), strict=True))
+    figure, panel, lefts, bottoms = _tiles([fill(titles[name], 20) for name in items])
+    for index, score in enumerate(scores):
+        tiles = [
+            np.c_[left + THETA, bottom + own[score]]
+            for left, bottom, own in zip(lefts, bottoms, items.values(), strict=True)
+            if score in own
+        ]
+        points = np.vstack([part for tile in tiles for part in (tile, [np.nan, np.nan])])
+        panel.plot(*points.T, linewidth=1.1, label=str(score), **series(index))
     figure.legend(
-        [handles[score] for score in scores],
-        map(str, scores),
         loc="outside upper center",
         ncols=min(len(scores), 7),
         title="Item score of at least" if many else "Item score",
     )
-    figure.supxlabel("Theta")
-    figure.supylabel("Probability")
+    panel.set(xlabel="Theta", ylabel="Probability")
     return figure
+
+
+def _tiles(titles: list[str]) -> tuple["Figure", "Axes", Floats, Floats]:
+    """A tile for each title, with theta across and a probability up; and the origin of each."""
+    columns = min(len(titles), 4 if len(titles) <= 16 else 5)
+    row, column = np.divmod(np.arange(len(titles)), columns)
+    lefts, bottoms = TILE_WIDTH * column, -TILE_HEIGHT * row
+    figure, (panel,) = panels(height=0.8 + 1.25 * (row[-1] + 1))
+    thetas, shares, ends = np.array([-3, 0, 3]), np.array([0, 0.5, 1]), THETA[[0, -1]]
+    for colour, width, at_thetas, at_shares in (
+        ("#e6e6e6", 0.6, thetas, shares),
+        ("black", 0.8, ends[:1], [0]),
+    ):
+        look: dict[str, Any] = {"color": colour, "linewidth": width, "zorder": 1}
+        for theta in at_thetas:
+            panel.vlines(lefts + theta, bottoms, bottoms + 1, **look)
+        for share in at_shares:
+            panel.hlines(bottoms + share, lefts + ends[0], lefts + ends[1], **look)
+    for title, left, bottom in zip(titles, lefts, bottoms, strict=True):
+        panel.text(left, bottom + 1.03, title, ha="center", va="bottom", size=8, gid=PANEL_TITLE)
+    panel.set_xticks(np.add.outer(lefts[:columns], thetas).ravel(), ["\u22123", "0", "3"] * columns)
+    panel.set_yticks(np.add.outer(bottoms[::columns], [0, 1]).ravel(), ["0", "1"] * (row[-1] + 1))
+    panel.set(xlim=(ends[0] - 0.05, lefts.max() + ends[1]), ylim=(bottoms[-1] - 0.02, 1.02), frame_on=False)
+    panel.tick_params(labelsize=7)
+    panel.grid(False)
+    return figure, panel, lefts, bottoms
 
 
 @styled

@@ -43,6 +43,9 @@ def _draw(figure: Figure, dpi: int) -> Picture:
     with matplotlib.rc_context(STYLE):
         drawing = styled(figure.draw)()
         drawing.set_dpi(dpi)
+        for axis in (axis for panel in drawing.axes for axis in (panel.xaxis, panel.yaxis)):
+            if not axis.get_label_text():
+                axis.set_label_coords(0, 0)  # or it is placed thrice, each time by measuring every tick
         canvas = FigureCanvasAgg(drawing)
         canvas.draw()  # savefig would walk the figure twice
         pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())

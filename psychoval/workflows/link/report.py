@@ -150,7 +150,7 @@ def _curve_table(link: LinkSummary) -> Table:
     footnotes = ["In brackets: 95% intervals, by the delta method."] if banded else []
     return Table(
         _name(link, "curves"),
-        _caption(link, "The link"),
+        _caption(link, "The link at selected values of \u03c8"),
         link.curves,
         columns,
         "",
@@ -184,7 +184,7 @@ def _information(link: LinkSummary) -> list[Block]:
         ),
         Table(
             _name(link, "information"),
-            title,
+            _caption(link, "Information at selected values of \u03c8"),
             table,
             columns,
             "",

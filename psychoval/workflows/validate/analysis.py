@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from psychoval.data.privacy import without_small_groups
-from psychoval.errors import NotEvaluableError, listing
+from psychoval.errors import NotEvaluableError
 from psychoval.report.document import Block, Column, Figure, Table
 from psychoval.report.numbers import count
+from psychoval.report.prose import joined
 from psychoval.runs.stored import Stored, picked
 from psychoval.workflows.validate.cohort import Cohort, Score
 from psychoval.workflows.validate.study_plan import EVERYONE, Criteria, Measure, Need, StudyPlan
@@ -250,8 +251,8 @@ class Scope(Cohort):
         if "status" not in frame or not frame["status"].isin([MET, NOT_MET]).any():
             return ""
         short = frame.loc[(frame["status"] == NOT_MET) & (frame["score"] != first), "score"].unique()
-        named = listing((self.score_labels[name] for name in short), 8)
-        return f"Other scores that miss it: {named}." if named else "No other score misses it."
+        named = joined(self.score_labels[name] for name in short)
+        return f"Among the other scores, the criterion is missed by {named or 'none'}."
 
     def _at_outer_visits(self, rows: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
         keys = [column.key for column in columns]

@@ -89,7 +89,9 @@ def conclude(validation: Validation, score: Score) -> Conclusion:
     unrated = Property("", [row for row in criteria if not row.bears_on])
     parts = [*found.values(), unrated]
     limits = [
-        *(_unevaluable(criteria) if not score.absent else ()),
+        *(_unevaluable(row for part in parts for row in part.criteria) if not score.absent else ()),
+        *(sentence(row.words) for row in criteria if row.excused),
+        *(sentence(row.reserve) for row in criteria if row.reserve),
         *_caveats(criteria),
         *_not_studied(scope, found),
         *(text for other, own in elsewhere.items() for text in _in_another_population(other, own, criteria)),
@@ -137,7 +139,7 @@ def _uses(scope: Scope, score: Score, found: Properties) -> tuple[dict[str, str]
     purpose, further = "to compare groups of patients like these", []
     if over_time:
         responsive = found[RESPONSIVENESS]
-        if responsive.holds:
+        if responsive.rating == SUFFICIENT:
             reservations = _reservations(scope, found, [*ESSENTIAL, INVARIANCE, RANGE, RESPONSIVENESS])
             uses[CHANGE] = WITH_RESERVATIONS if reservations else SUPPORTED
             uses[INDIVIDUALS], said = _for_one_patient(found, uses[CHANGE])
@@ -165,16 +167,19 @@ def _refusal(scope: Scope, score: Score, found: Properties, name: str) -> tuple[
     if why := score.absent or score.doubt:
         return INCONCLUSIVE, f"No conclusion can be drawn on {name}. {sentence(why)}"
     short = [each for each in (*ESSENTIAL, INVARIANCE, RANGE, RESPONSIVENESS) if found[each].falls_short]
-    also = f" It misses criteria for {joined(short)}." if short else ""
+    also = f" It also misses criteria for {joined(short)}." if short else ""
     patients = max(found[each].patients or 0 for each in PROPERTIES)
     if 0 < (patients := patients or scope.size) < FEWEST_TO_CONCLUDE:
-        return INCONCLUSIVE, f"With {patients} patients, no conclusion can be drawn on {name}.{also}"
+        return INCONCLUSIVE, f"With {patients} patients, no conclusion can be drawn on {name}."
     if failed := [each for each in ESSENTIAL if found[each].fails]:
         return NOT_SUPPORTED, (
             f"The evidence does not support using {name} as it stands: it falls short on {joined(failed)}."
         )
-    needs = {"reliability": (CONSISTENCY, RELIABILITY), "validity": (CONSTRUCT, CRITERION)}
-    if lacking := [need for need, kinds in needs.items() if not any(found[kind].holds for kind in kinds)]:
+    needs = {
+        "reliability": found[CONSISTENCY].holds or found[RELIABILITY].holds,
+        "validity": SUFFICIENT in (found[CONSTRUCT].rating, found[CRITERION].rating),
+    }
+    if lacking := [need for need, shown in needs.items() if not shown]:
         return INCONCLUSIVE, (
             f"The evidence is not enough to support using {name}, since its {joined(lacking)} "
             f"{'are' if len(lacking) > 1 else 'is'} not established.{also}"
@@ -185,7 +190,8 @@ def _refusal(scope: Scope, score: Score, found: Properties, name: str) -> tuple[
 def _reservations(scope: Scope, found: Properties, needed: Sequence[str]) -> list[str]:
     said, own = [], [each for each in found.values() if each.name in needed]
     if short := [each.name for each in own if each.falls_short]:
-        said.append(f"it misses some criteria for {joined(short)}")
+        said.append(f"it misses criteria for {joined(short)}")
+    said += dict.fromkeys(row.reserve for each in own for row in each.criteria if row.reserve)
     expected = (found[STRUCTURE], found[RELIABILITY])
     if unknown := [each.name for each in expected if each.applies and not (each.holds or each.falls_short)]:
         names = joined("test-retest reliability" if name == RELIABILITY else name for name in unknown)
@@ -220,7 +226,7 @@ def _for_one_patient(found: Properties, on_change: str) -> tuple[str, str]:
 
 def _clauses(part: Property, status: str) -> list[str]:
     """Of the criteria that are met, only those that their analysis puts in words."""
-    rows = part.having(status)
+    rows = [row for row in part.having(status) if not row.excused]
     said = [row.words for row in rows if row.words]
     if status == NOT_MET or not said:
         said = [row.words or _plainly(row) for row in rows if status == NOT_MET or part.holds]
@@ -246,7 +252,8 @@ def _unevaluable(criteria: Iterable[Criterion]) -> Iterator[str]:
     for reason, names in by_reason.items():
         if reason.startswith("Not evaluable ("):
             reason = reason.removeprefix("Not evaluable (").removesuffix(")")
-        yield f"{joined(names)} could not be judged: {in_a_sentence(reason)}."
+        noun = "criteria" if len(names) > 1 else "criterion"
+        yield f"The {noun} {joined(names)} could not be judged: {in_a_sentence(reason)}."
 
 
 def _caveats(criteria: Iterable[Criterion]) -> Iterator[str]:
@@ -256,11 +263,11 @@ def _caveats(criteria: Iterable[Criterion]) -> Iterator[str]:
         if row.status != NOT_EVALUABLE and (caveat := row.untested):
             by_caveat.setdefault(caveat, []).append(f"“{row.property}”")
     for caveat, names in by_caveat.items():
-        yield sentence(f"for {joined(names)}: {in_a_sentence(caveat)}")
+        yield f"As to {joined(names)}: {in_a_sentence(caveat).rstrip('.')}."
 
 
 def _lack(scope: Scope, name: str) -> str:
-    if name in (ERROR, RESPONSIVENESS, MEANINGFUL_CHANGE) and not scope.follow_ups:
+    if name in (RESPONSIVENESS, MEANINGFUL_CHANGE) and not scope.follow_ups:
         return "there is no follow-up"
     return PROPERTIES[name]
 
@@ -270,8 +277,8 @@ def _not_studied(scope: Scope, found: Properties) -> Iterator[str]:
     for name, each in found.items():
         if each.rating == NOT_STUDIED and name not in (CONTENT, RANGE):
             by_lack.setdefault(_lack(scope, name), []).append(name)
-    for lack, names in by_lack.items():
-        yield sentence(f"{joined(names)} {'were' if len(names) > 1 else 'was'} not studied, as {lack}")
+    if said := [f"{joined(names, word='or')} ({lack})" for lack, names in by_lack.items()]:
+        yield f"The study did not examine {joined(said, clauses=len(said) > 2, word='or')}."
 
 
 def _in_another_population(
@@ -285,7 +292,7 @@ def _in_another_population(
         more = len(failed) - IN_PROSE
         rest = f"; {more} more of the criteria {'are' if more > 1 else 'is'} not met there" * (more > 0)
         yield sentence(f"{where}, {'; '.join(failed[:IN_PROSE])}{rest}")
-        where = "there"
+        where = "in that population"
     if unjudged := [row.bears_on or row.property for row in worse if row.status == NOT_EVALUABLE]:
         yield sentence(f"{where}, {joined(dict.fromkeys(unjudged))} could not be judged in full")
 
@@ -297,13 +304,14 @@ def _row(scope: Scope, each: Property) -> Stored:
         said = [sentence(_lack(scope, each.name))]
     elif each.rating == NOT_APPLICABLE:
         said = ["The score is no sum of several items."]
-    elif each.rating == INDETERMINATE and not each.having(NOT_MET):
-        unjudged = list(_unevaluable(each.criteria))[:1]
+    elif each.rating == INDETERMINATE and not each.falls_short:
+        excused = [sentence(row.words) for row in each.criteria if row.excused]
+        unjudged = [*excused, *_unevaluable(each.criteria)][:1]
         said += [each.unmet_premise] if each.holds else unjudged or ["None of its main criteria applies."]
     return {
         "property": each.name,
         "rating": each.rating,
         "met": len(each.having(MET)),
-        "judged": len(each.having(MET)) + len(each.having(NOT_MET)),
+        "judged": len(each.judged),
         "evidence": " ".join(said),
     }

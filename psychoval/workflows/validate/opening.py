@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from psychoval.report.document import Block, Column, Paragraph, Section, Table
-from psychoval.report.prose import joined, sentence
+from psychoval.report.prose import counted, joined, sentence
 from psychoval.workflows.validate.analysis import FEW_SCALES, SCORE, Scope
 from psychoval.workflows.validate.conclusion import (
     INCONCLUSIVE,
@@ -30,7 +30,8 @@ RULES = (
     "The properties are COSMIN's (Prinsen et al. 2018); range of measurement and meaningful change are "
     "added, as aspects of interpretability. A property is sufficient if its main evidence could be judged "
     "and every criterion that was judged is met; of the hypotheses on construct validity and responsiveness, "
-    "75% must be. Appendix A has each criterion."
+    "75% must be, and one that is tested at several visits counts by the share of them at which it holds. "
+    "Appendix A has each criterion."
 )
 
 
@@ -84,8 +85,9 @@ def _conclusions(scope: Scope, conclusions: Sequence[Conclusion]) -> list[Block]
             blocks.append(
                 Paragraph(" ".join(parts).replace("..", "."), lead=f"{label}.", shell=_placeholder(label))
             )
-    blocks.insert(1, Paragraph(" ".join(shared), lead="Limits for every score."))
-    return blocks
+    if len(conclusions) <= FEW_SCALES:
+        return [*blocks, Section("Limits that apply to every score", [Paragraph(" ".join(shared))])]
+    return [*blocks, Paragraph(" ".join(shared), lead="Limits that apply to every score.")]
 
 
 def _in_full(scope: Scope, conclusion: Conclusion, shared: Sequence[str]) -> list[Block]:
@@ -144,6 +146,13 @@ def _by_property(scope: Scope, conclusions: Sequence[Conclusion]) -> Table:
     ]
     printed = printed.sort_values("property", key=lambda names: pd.factorize(names)[0], kind="stable")
     footnotes = [RULES]
+    if 1 < len(conclusions) <= FEW_SCALES:
+        # What holds for every score is said once.
+        alike = printed.groupby("property")["evidence"].transform("nunique") == 1
+        alike &= printed.groupby("property")["rating"].transform(lambda own: own.eq(NOT_STUDIED).all())
+        printed = printed.assign(score=printed["score"].mask(alike, "All")).drop_duplicates(
+            ["property", "score"]
+        )
     if len(conclusions) > FEW_SCALES:
         printed, columns = _side_by_side(printed)
         footnotes.insert(
@@ -166,6 +175,10 @@ def _side_by_side(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Column]]:
 
 
 def _rated(frame: pd.DataFrame) -> str:
-    counts = frame["rating"].value_counts()
-    said = [f"{counts[rating]} {rating}" for rating in SIGNS if rating in counts]
-    return f"The ratings are {joined(said)}."
+    said, several = [], frame["score"].nunique() > 1
+    for rating in (SUFFICIENT, INSUFFICIENT, INDETERMINATE):
+        if len(names := frame.loc[frame["rating"] == rating, "property"]):
+            said.append(
+                f"{rating} in {counted(len(names), 'case')}" if several else f"{rating} for {joined(names)}"
+            )
+    return f"The evidence is {joined(said, clauses=not several)}." if said else "No property could be rated."

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from psychoval.workflows.validate.cohort import Score
-from psychoval.workflows.validate.verdicts import DECISIVE, MET, MINOR, NOT_EVALUABLE, NOT_MET, Criterion
+from psychoval.workflows.validate.verdicts import (
+    DECISIVE,
+    MET,
+    MINOR,
+    NOT_EVALUABLE,
+    NOT_MET,
+    Criterion,
+    not_evaluable,
+)
 
 CONTENT, STRUCTURE, CONSISTENCY = "content validity", "structural validity", "internal consistency"
 INVARIANCE, RELIABILITY, ERROR = "measurement invariance", "reliability", "measurement error"
@@ -13,19 +21,20 @@ CRITERION, CONSTRUCT, RESPONSIVENESS = "criterion validity", "construct validity
 RANGE, MEANINGFUL_CHANGE = "range of measurement", "meaningful change"
 # In the order of the report, each with what a study lacks if it has no criterion for it.
 PROPERTIES = {
-    CONTENT: "it takes interviews with patients",
+    CONTENT: "it needs interviews with patients",
     STRUCTURE: "no model of the items was tested",
-    CONSISTENCY: "the items were not read",
+    CONSISTENCY: "the answers to the items were not analysed",
     INVARIANCE: "the items were not compared between groups or visits",
     RELIABILITY: "there is no retest",
-    ERROR: "there is no threshold to compare it with",
+    ERROR: "there is no retest",
     CRITERION: "there is no gold standard",
     CONSTRUCT: "there is no related measure or known group",
-    RESPONSIVENESS: "no other measure of change is there to compare with",
-    RANGE: "a binary item has no floor or ceiling",
+    RESPONSIVENESS: "there is no other measure of change",
+    RANGE: "the score has no floor or ceiling to judge",
     MEANINGFUL_CHANGE: "there is no anchor",
 }
 OF_SEVERAL_ITEMS, OF_HYPOTHESES = (STRUCTURE, CONSISTENCY, INVARIANCE), (CONSTRUCT, RESPONSIVENESS)
+NO_THRESHOLD = "There is no threshold for meaningful change to compare it with."
 CONFIRMED = 0.75  # the share of the hypotheses that COSMIN asks for
 SUFFICIENT, INSUFFICIENT, INDETERMINATE = "sufficient", "insufficient", "indeterminate"
 NOT_STUDIED, NOT_APPLICABLE = "not studied", "not applicable"
@@ -53,7 +62,7 @@ class Property:
 
     @cached_property
     def _against(self) -> list[Criterion]:
-        return [row for row in self._main if row.status == NOT_MET and not row.at_some_visits]
+        return [row for row in self._main if row.status == NOT_MET and row.visits_met < 0.5]
 
     @property
     def falls_short(self) -> bool:
@@ -80,12 +89,18 @@ class Property:
     def rating(self) -> str:
         if not self.criteria:
             return NOT_STUDIED if self.applies else NOT_APPLICABLE
-        least = CONFIRMED if self.name in OF_HYPOTHESES else 1
-        if any(
-            sum(row.status == MET for row in rows) < least * len(rows) for rows in (self.judged, self._main)
-        ):
+        if self.name in OF_HYPOTHESES:
+            short = any(_confirmed(rows) < CONFIRMED * len(rows) for rows in (self.judged, self._main))
+        else:
+            short = self.falls_short
+        if short:
             return INSUFFICIENT
         return SUFFICIENT if self.holds and not self.unmet_premise else INDETERMINATE
+
+
+def _confirmed(hypotheses: Iterable[Criterion]) -> float:
+    """One that is tested at several visits counts by the share of them at which it holds."""
+    return round(sum(1 if row.status == MET else row.visits_met for row in hypotheses), 9)
 
 
 def properties_of(score: Score, criteria: Iterable[Criterion]) -> dict[str, Property]:
@@ -94,6 +109,8 @@ def properties_of(score: Score, criteria: Iterable[Criterion]) -> dict[str, Prop
     several = score.is_sum or not score.items
     for name in PROPERTIES:
         own = [row for row in criteria if row.bears_on == name]
+        if name == ERROR and not own and found[RELIABILITY].criteria:
+            own = [Criterion("Measurement error", "", bears_on=ERROR, **not_evaluable(NO_THRESHOLD))]
         premise = ""
         if name == CONSISTENCY and not found[STRUCTURE].holds:
             premise = "It counts only once the score's structure is established."

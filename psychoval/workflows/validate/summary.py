@@ -7,6 +7,7 @@ import pandas as pd
 
 from psychoval.errors import listing
 from psychoval.report.document import Block, Column, Section, Table
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses import ANALYSES
 from psychoval.workflows.validate.analysis import SCORE, STATUS, Scope, topic_of
 from psychoval.workflows.validate.study import Validation
@@ -68,12 +69,12 @@ def _side_by_side(scope: Scope, criteria: pd.DataFrame) -> Table:
     topics = [topic for topic in dict.fromkeys(map(topic_of, ANALYSES)) if topic in cells]
     frame = cells.reindex([score.name for score in scope.scores])[topics].fillna("")
     frame = frame.rename_axis(index="score", columns=None).reset_index()
-    short = set(own.loc[own["status"] != MET, "score"])
-    sound = [score.label for score in scope.scores if score.name not in short]
-    finding = f"{_counted(own)} Scores that meet all of theirs: {listing(sound, 15) or 'none'}."
+    short = own.loc[own["status"] == NOT_MET, "score"].map(scope.score_labels).unique()
+    finding = f"Criteria are missed under {joined(short, 15)}." if len(short) else "No criterion is missed."
     footnote = (
         "A fraction counts the criteria met, where the verdicts on a property differ. A blank: none applies "
-        "to the score, or the plan gives it no measure. The next table has the criteria."
+        "to the score, or the plan gives it no measure. The criteria of a model of all items stand under one "
+        "score, though the conclusion weighs them for each. The next table has the criteria."
     )
     return Table(
         "criteria_by_scale",
@@ -111,13 +112,16 @@ def main_estimates(validation: Validation) -> Table:
     ]
     found = [Column(name, name, "result") for name in frame.columns[4:] if frame[name].any()]
     ways = frame.loc[frame["higher_is"] != "", "higher_is"].value_counts(sort=False)
-    said = " and ".join(f"{way} in {times}" for way, times in ways.items())
+    finding = f"The report covers {len(frame)} scores."
+    if len(ways):
+        said = (f"{way} in {'all' if times == len(frame) else times}" for way, times in ways.items())
+        finding += f" A higher value is {joined(said)} of them."
     return Table(
         "scales",
         "The scores, and their main estimates",
         frame,
         [SCORE, *declared, *found],
-        f"Of the {len(frame)} scores, higher is {said}." if said else f"There are {len(frame)} scores.",
+        finding,
         scope.heading(scope.data.visits),
         ["A range of estimates runs over the visits and the plan's measures."],
         frame.assign(score=frame["score"].map(scope.score_labels)),

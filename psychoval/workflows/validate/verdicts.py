@@ -1,7 +1,7 @@
 """Verdicts: on one row of results, and on a property as the summary states it."""
 
 import builtins
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
@@ -54,12 +54,14 @@ class Criterion:
     excused: bool = False  # it is not met, but the study's design leaves that without meaning
     caveat: str | None = None  # what it left untested; by default that is read from the reason
     shortfall: str = ""  # the words for where it is not met
-    at_some_visits: bool = False  # it is not met, but at no more than half of them
+    visits_met: float = 0  # of one that is not met, the share of the visits at which it is
+    reserve: str = ""  # though it is met, a reservation that the conclusion must state
     patients: int = 0  # the most that a row of it has; 0 if they are not counted
 
     def worded(self, words: str, weight: str | None = None, **more: Any) -> "Criterion":
         """`words` must hold whether or not it is met, unless the caller has looked."""
-        return replace(self, words=words and words + self.shortfall, weight=weight or self.weight, **more)
+        row = replace(self, weight=weight or self.weight, **more)
+        return replace(row, words=words and words + row.shortfall)
 
     def excusing(self, why: str) -> "Criterion":
         return (
@@ -104,14 +106,15 @@ def combined(
     said = " ".join(notes)
     judged = rows[rows["status"] != NOT_EVALUABLE]
     where = f" {at} {joined(failed[place], 4)}" * (len(failed) < len(judged) or place != "visit")
+    misses = "before rounding just misses" if failed["reason"].str.startswith("unrounded").all() else "misses"
     return Criterion(
         property,
         criterion,
         result,
         **verdict(failed.empty, said if unjudged else "", said),
         caveat=" ".join(notes[faults:]),
-        shortfall=f", which misses the criterion{where} ({in_a_sentence(criterion)})" * (len(failed) > 0),
-        at_some_visits=place == "visit" and 0 < 2 * len(failed) <= len(judged),
+        shortfall=f", which {misses} the criterion{where} ({in_a_sentence(criterion)})" * (len(failed) > 0),
+        visits_met=1 - len(failed) / len(judged) if place == "visit" and len(judged) else 0,
         patients=int(judged["n"].max()) if "n" in rows and len(judged) else 0,
     )
 
@@ -130,6 +133,22 @@ def over_visits(
     else:
         result = "; ".join(f"{visit}: {show(own)}" for visit, own in found.groupby("visit", sort=False))
     return combined(property, criterion, rows, result)
+
+
+def on_fit(row: Criterion, model: str, indices: Mapping[str, bool]) -> Criterion:
+    """Words for a criterion of fit. `indices` tells of each, such as "CFI 0.97", whether it is in bounds."""
+    within, beyond = ([index for index, met in indices.items() if met == side] for side in (True, False))
+    words = f"{model} {'fits' if row.status == MET else 'does not fit'} ({', '.join(indices)})"
+    if row.status != MET or not (within and beyond):
+        return row.worded(words)
+    # COSMIN asks for any one index, but one alone can pass a poor model.
+    return row.worded(
+        f"{model} fits by {joined(within)}, though not by {joined(beyond)}",
+        caveat=". ".join(
+            text for text in row.reason.split(". ") if not text.startswith("The indices disagree")
+        ),
+        reserve=f"{model} fits by one index only" if len(within) < len(beyond) else row.reserve,
+    )
 
 
 def fields_of(result: Any) -> Row:
@@ -163,11 +182,11 @@ def tally(rows: pd.DataFrame, name: Callable[[Any], str]) -> str:
         return unevaluable(rows)
     judged = met + len(failed)
     if not failed:
-        words = "The criterion is met" + {1: "", 2: " in both"}.get(judged, f" in all {judged}")
+        words = "The criterion is met" + {1: "", 2: " in both cases"}.get(judged, f" in all {judged} cases")
     elif not met:
-        words = "The criterion is not met" + {1: "", 2: " in either"}.get(judged, f" in any of the {judged}")
+        words = "The criterion is not met" + {1: "", 2: " in either case"}.get(judged, " in any case")
     else:
-        words = f"The criterion is met in {met} of {judged}, but not for {listing(failed, 4)}"
+        words = f"The criterion is met in {met} of {judged} cases, but not for {joined(failed, 4)}"
     return words + (f"; {skipped} more {'is' if skipped == 1 else 'are'} not evaluable." if skipped else ".")
 
 

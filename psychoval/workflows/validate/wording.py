@@ -6,6 +6,7 @@ from functools import partial
 from textwrap import fill
 from typing import TYPE_CHECKING
 
+from psychoval.plotting import PANEL_TITLE
 from psychoval.report.document import Block, Document, Figure, Section, Table
 
 if TYPE_CHECKING:
@@ -58,10 +59,11 @@ def _drawn(
     """A panel of one item has its name as the title, or before a colon; a map has the names down its side."""
     figure = draw()
     for axes in figure.axes:
-        item, _, rest = axes.get_title().partition(": ")
-        if item in questions:
-            title = fill(_named(item, questions[item], 2 * TITLE_WIDTH - len(item) - 8), TITLE_WIDTH)
-            axes.title.set_text(f"{title}\n{rest}".strip())
+        for text in (axes.title, *(text for text in axes.texts if text.get_gid() == PANEL_TITLE)):
+            item, _, rest = text.get_text().partition(": ")
+            if item in questions:
+                title = fill(_named(item, questions[item], 2 * TITLE_WIDTH - len(item) - 8), TITLE_WIDTH)
+                text.set_text(f"{title}\n{rest}".strip())
         if set(names := [tick.get_text() for tick in axes.get_yticklabels()]) & set(questions):
             axes.set_yticklabels(
                 [_named(n, questions[n], ON_AN_AXIS) if n in questions else n for n in names]

@@ -17,6 +17,7 @@ from psychoval.errors import PlanError, listing
 from psychoval.evidence.completion import EVERYONE, NO_REASON, completion
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import count, percent
+from psychoval.report.prose import joined, share
 from psychoval.results import Bools
 from psychoval.workflows.validate.analyses.treatment import ARM, TreatmentKeys, arm_of_each, arms_in
 from psychoval.workflows.validate.analysis import VISIT, Analysis, Scope
@@ -178,8 +179,10 @@ class Completion(Analysis):
             Column("share", "With a score, of N", "percent"),
         ]
         shares = self.visits.set_index("visit")["share"]
-        ends = dict.fromkeys([scope.baseline, shares.index[-1]])
-        finding = f"There is a score for {' and for '.join(f'{percent(shares[v])} at {v}' for v in ends)}."
+        finding = f"A score is available for {share(shares[scope.baseline])} of patients"
+        if (last := shares.index[-1]) != scope.baseline:
+            finding += f" at {scope.baseline} and {share(shares[last])} at {last}"
+        finding += "."
         footnote = (
             f"The score ({scope.score.unit.label}) is {scope.score.unit.rule}. Visits stand in the order "
             "used."
@@ -203,7 +206,7 @@ class Completion(Analysis):
             f"{percent(row.share)} {'overall' if row.group == EVERYONE else f'on {row.group}'}"
             for row in self.rates[self.rates["visit"] == visit].dropna(subset="share").itertuples()
         ]
-        finding = f"At {visit}, completion is {', '.join(shares)}." if shares else scope.small_groups
+        finding = f"At {visit}, completion is {joined(shares)}." if shares else scope.small_groups
         who = "Every patient counts as expected at every visit: the plan names no reason to the contrary."
         if keys.not_expected:
             who = f"No answer is expected after {' or '.join(map(label, keys.not_expected))}."
@@ -253,11 +256,11 @@ class Completion(Analysis):
         columns += [Column(f"in {group}", group, 1) for group in groups]
         kinds = everyone.groupby("kind")["share"].sum()
         complete, dropout, later = (
-            percent(kinds.get(kind, 0)) for kind in ("Complete", "Dropout", "Intermittent")
+            share(kinds.get(kind, 0)) for kind in ("Complete", "Dropout", "Intermittent")
         )
         finding = (
-            f"{complete} have a score at every visit, {dropout} dropped out, and {later} missed a visit but "
-            "answered later."
+            f"Of the patients, {complete} have a score at every visit, {dropout} dropped out, and {later} "
+            "missed a visit but answered later."
         )
         footnote = "Patients, n (%). One mark a visit, in order: X for a score, and O for none."
         title = "Patterns of missing visits"

@@ -102,7 +102,8 @@ class Detectable(Analysis):
         finding = tally(rows, lambda row: row.threshold)
         if pd.notna(detectable := rows["detectable_change"].iloc[0]):
             finding = (
-                f"By retest, one patient's change is detectable from {number(detectable)} points. {finding}"
+                f"A change in one patient must reach {number(detectable)} points to exceed measurement "
+                f"error. {finding}"
             )
         printed = frame.assign(size=sizes).drop(columns="reason")
         title = "Thresholds against measurement error"

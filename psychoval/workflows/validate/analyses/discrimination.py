@@ -224,7 +224,9 @@ class ResponsivenessAuc(Analysis):
         finding = unevaluable(improved)
         if improved["estimate"].notna().any():
             areas = span(improved["estimate"])
-            finding = f"The change tells those who improved from the others with an area of {areas}."
+            finding = (
+                f"Change in the score separates those who improved from the rest with an AUC of {areas}."
+            )
         footnotes = [
             "The chance that a patient who changed on the anchor has a larger change in the score, in that "
             f"direction, than one who did not. {METHOD}",

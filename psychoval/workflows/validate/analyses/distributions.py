@@ -106,19 +106,23 @@ class Distributions(Analysis):
 
 def _at_the_ends(rows: pd.DataFrame) -> str:
     floor, ceiling = rows["floor"].max(), rows["ceiling"].max()
-    most = "up to " * (len(rows) > 1)
-    lowest = f"{most}{share(floor)} of patients have" if floor else "no patient has"
-    highest = f"{most}{share(ceiling)}{' of patients have' * (not floor)}" if ceiling else "none"
-    return f"{lowest} the lowest possible score and {highest} the highest"
+    if not (floor or ceiling):
+        return "no patient has the lowest or the highest possible score"
+    lowest, highest = (
+        "up to " * bool(len(rows) > 1 and end >= 0.0005) + share(end) for end in (floor, ceiling)
+    )
+    return f"the floor holds {lowest} of patients and the ceiling {highest}"
 
 
 def _histograms(scope: Scope, score: Score) -> list[Block]:
     values = {visit: pd.Series(scope.at(score.values, visit)).dropna().to_numpy() for visit in scope.visits}
     values = {visit: own for visit, own in values.items() if len(own) >= scope.fewest}
-    medians = [f"{number(np.median(own), 1)} at {visit}" for visit, own in values.items()]
+    medians = [
+        number(np.median(own), 1) + f" at {visit}" * bool(scope.follow_ups) for visit, own in values.items()
+    ]
     return scope.figure(
         "histograms",
-        "Histograms of the score, by visit",
+        "Distribution of the score" + " at each visit" * (len(values) > 1),
         partial(histograms, score=f"Score: {score.label}", ends=score.range),
         {f"{visit} (n = {len(own):,})": own for visit, own in values.items()},
         values,

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from psychoval.errors import listing
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.consistency import Consistency, copied_items
 from psychoval.workflows.validate.analysis import ITEM, STATUS, Analysis, Scope, rows_of
 from psychoval.workflows.validate.cohort import Score
@@ -72,8 +73,12 @@ class ItemTotal(Analysis):
         rows = rows_of(self.items[self.items["visit"] == scope.baseline], score.unit)
         result = f"r: {span(rows['item_total'])}" if rows["item_total"].notna().any() else ""
         found = combined("Item-total correlation", _bound(scope), rows, result, "item")
-        words = f"the items correlate {span(rows['item_total'])} with the rest of the score"
-        yield found.worded(words * (found.status == NOT_MET), MINOR)
+        weak = rows[rows["status"] == NOT_MET]
+        words = (
+            f"the correlation with the rest of the score is too weak for {joined(weak['item'], 4)} "
+            f"(r = {span(weak['item_total'])})"
+        )
+        yield found.worded(words * (len(weak) > 0), MINOR, shortfall="")
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         frame, baseline = self.items, scope.baseline

@@ -142,7 +142,7 @@ class KnownGroups(Analysis):
         rule = f"p < {GroupLimits.of(scope.plan).significance:g}, in the expected order"
         for name, rows in grouped(self.tests, score, "measure"):
             yield over_visits(f"Known groups: {name}", rule, rows, _separation).worded(
-                f"the best and the worst group by {name} lie {span(rows['estimate'].abs())} SD apart"
+                f"the best and the worst group by {name} differ by {span(rows['estimate'].abs())} SD"
             )
 
     def blocks(self, scope: Scope) -> list[Block]:
@@ -160,7 +160,7 @@ class KnownGroups(Analysis):
         rows, lead = scope.lead_in(tests)
         finding = ranged(
             rows.assign(size=rows["estimate"].abs()),
-            "The outer tested groups' means differ, in SDs, by",
+            "Between the best and the worst group, Cohen's d is",
             lambda row: f"{row.measure} at {row.visit}",
             "size",
         )
@@ -191,8 +191,8 @@ class KnownGroups(Analysis):
         )
         best, worst = own.iloc[0], own.iloc[-1]
         finding = (
-            f"The widest gap is for {title}: a mean of {number(worst['mean'])} in the group {worst['group']} "
-            f"(n = {count(worst['n'])}) against {number(best['mean'])} in the group {best['group']} "
+            f"The groups differ most for {title}, where the mean is {number(worst['mean'])} in "
+            f"“{worst['group']}” (n = {count(worst['n'])}) and {number(best['mean'])} in “{best['group']}” "
             f"(n = {count(best['n'])})."
         )
         footnote = f"Groups stand from the best health to the worst. {scope.small_groups}"
@@ -222,10 +222,10 @@ def _comparisons(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _boxes(scope: Scope, score: Score, groups: pd.DataFrame) -> list[Block]:
     parts = _comparisons(rows := rows_of(groups, score))
     legend = "Boxes: the quartiles and the median. Lines: the range. Diamonds: the mean."
-    apart = sum(own["q3"].iloc[[0, -1]].min() <= own["q1"].iloc[[0, -1]].max() for own in parts.values())
-    finding = f"The outer groups' middle halves lie apart in {apart} of {len(parts)} comparisons."
+    gaps = pd.Series([abs(own["median"].iloc[-1] - own["median"].iloc[0]) for own in parts.values()])
+    finding = f"The medians of the best and the worst group differ by {span(gaps)} points."
     draw = partial(boxes, score=f"Score: {score.label}")
-    title = "Scores of the known groups"
+    title = "Box plots of the known groups"
     return scope.figure("known_groups", title, draw, parts, rows["visit"], finding, [legend], score)
 
 

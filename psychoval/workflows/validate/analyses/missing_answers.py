@@ -51,8 +51,9 @@ class MissingAnswers(Analysis):
         else:
             worst = frame.loc[frame["share"].idxmax()]
             finding = (
-                f"{percent(told['count'].sum() / told['n'].sum())} of the answers are missing; the most for "
-                f"{worst['item']} at {worst['visit']} ({percent(worst['share'])})."
+                f"In all, {percent(told['count'].sum() / told['n'].sum())} of the answers are missing. The "
+                f"item most often left blank is {worst['item']} ({percent(worst['share'])} at "
+                f"{worst['visit']})."
             )
         footnote = (
             "Among the n patients who answered any item at the visit. Declared missing codes count as "

@@ -24,7 +24,7 @@ class Polychorics(Analysis):
     name, section, kept = "polychorics", "Items", "matrices summary"
     # `n` is that of the pair with the fewest, and these describe all pairs.
     told = "minimum median maximum smallest_eigenvalue smoothing"
-    extra = "polychorics"
+    extra = "polychorics polychorics.png"
     cites = "Olsson 1979"
 
     matrices: dict[str, pd.DataFrame]  # by visit
@@ -85,7 +85,8 @@ class Polychorics(Analysis):
         if scope.primary:
             draw = partial(correlation_map, self.matrices[baseline])
             own = pairs.loc[pairs["visit"] == baseline, "estimate"]
-            signs = f"Of the {len(own):,} correlations at baseline, {(own > 0).sum():,} are positive."
+            positive = "all" if (own > 0).all() else f"{(own > 0).sum():,}"
+            signs = f"Of the {len(own):,} correlations at baseline, {positive} are positive."
             blocks.append(
                 Figure("polychorics", "Polychoric correlations", draw, signs, scope.heading([baseline]))
             )

@@ -11,10 +11,10 @@ from psychoval.data.instrument import Instrument
 from psychoval.data.levels import label
 from psychoval.data.plans.base import Direction
 from psychoval.data.scoring.words import recode_in_words, skip_in_words
-from psychoval.errors import listing
 from psychoval.evidence.descriptives import response_distribution
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import percent
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analysis import ITEM, VISIT, Analysis, N, Scope
 from psychoval.workflows.validate.cohort import Cohort, Score
 from psychoval.workflows.validate.properties import RANGE
@@ -73,8 +73,9 @@ class Responses(Analysis):
             found = combined(
                 "Endorsement of binary items", f"{_bounds(scope)} at baseline", rows, result, "item"
             )
-            words = f"the binary items are endorsed by {result} of patients"
-            yield found.worded(words * (found.status == NOT_MET), MINOR)
+            extreme = joined(rows.loc[rows["status"] == NOT_MET, "item"], 4)
+            words = f"the share of patients who endorse {extreme} lies outside {_bounds(scope)}"
+            yield found.worded(words * bool(extreme), MINOR, shortfall="")
 
     def methods(self, scope: Scope) -> Iterator[str]:
         instrument = scope.plan.instrument
@@ -118,7 +119,7 @@ class Responses(Analysis):
         unused = frame[(frame["count"] == 0) & (frame["n"] > 0)]
         named = (f"{row.item} = {label(row.category)} at {row.visit}" for row in unused.itertuples())
         finding = (
-            f"Unused categories: {listing(named, 6)}."
+            f"Nobody answered {joined(named, 6)}."
             if len(unused)
             else "Every category is used at every visit."
         )
@@ -135,7 +136,7 @@ class Responses(Analysis):
             if self.endorsement["share"].notna().any():
                 shares_seen = span(self.endorsement["share"], percent)
                 finding = (
-                    f"At baseline {shares_seen} endorse the {binary} binary items. "
+                    f"At baseline, the {binary} binary items are endorsed by {shares_seen} of patients. "
                     f"{tally(self.endorsement, lambda row: row.item)} {finding}"
                 )
         yield scope.table(

@@ -90,9 +90,8 @@ class Responsiveness(Analysis):
         if len(found := rows.dropna(subset="estimate")):
             last = found.iloc[-1]
             finding = (
-                f"By {last['visit']} the score changed by {number(last['estimate'])} on average: an effect "
-                "size "
-                f"of {number(last['effect_size'])} and an SRM of {number(last['srm'])}."
+                f"The mean change at {last['visit']} is {number(last['estimate'])} points, with an effect "
+                f"size of {number(last['effect_size'])} and an SRM of {number(last['srm'])}."
             )
         footnote = (
             "The effect size is the mean change over the SD at baseline; the standardized response mean "

@@ -191,8 +191,8 @@ class Retest(Analysis):
         finding = unevaluable(rows)
         if rows["sem"].notna().any():
             finding = (
-                f"The SEM is {span(rows['sem'])}, so a change of {span(rows['detectable_change'])} in one "
-                "patient exceeds measurement error."
+                f"The SEM is {span(rows['sem'])}, and the smallest detectable change "
+                f"{span(rows['detectable_change'])} points."
             )
         footnote = (
             "The SEM is for agreement, so it includes any shift. The smallest detectable change is 1.96 "

@@ -1,5 +1,6 @@
 """Who the patients are: what became of each row read, and their characteristics at baseline."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +14,7 @@ from psychoval.errors import DataError
 from psychoval.evidence.descriptives import STATISTICS, describe
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import count, number, percent
+from psychoval.report.prose import joined, sentence
 from psychoval.runs.record_section import accounting_table
 from psychoval.workflows.validate.analyses.known_groups import GroupKeys
 from psychoval.workflows.validate.analyses.treatment import TreatmentKeys
@@ -106,6 +108,27 @@ def _characteristics(cohorts: Sequence[Cohort], everyone: Cohort) -> pd.DataFram
     return table(rows, ["population", "characteristic", "level", "n", "share", *STATISTICS[1:]])
 
 
+def _described_in_words(scope: Scope, own: pd.DataFrame) -> str:
+    """A bare code, such as 2, says nothing to a reader, and so is left to the table."""
+    means = [
+        f"their mean {row.characteristic} is {number(row.mean, 1)}"
+        for row in own[own["level"] == ""].itertuples()
+    ]
+    levels = own[~own["level"].isin(["", MISSING, WITHHELD])]
+    largest = levels.loc[levels.groupby("characteristic", sort=False)["n"].idxmax()]
+    groups = [
+        f"“{row.level}” by {row.characteristic} ({percent(row.share)})"
+        for row in largest.itertuples()
+        if not re.fullmatch(r"-?[\d.]+", row.level)
+    ]
+    said = [f"The analysis includes {count(scope.size)} patients."]
+    if means:
+        said.append(sentence(joined(means[:2])))
+    if groups:
+        said.append(f"The largest {'groups are' if groups[1:] else 'group is'} {joined(groups[:2])}.")
+    return " ".join(said)
+
+
 def _table(scope: Scope, frame: pd.DataFrame) -> Table:
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in frame.itertuples():
@@ -128,17 +151,7 @@ def _table(scope: Scope, frame: pd.DataFrame) -> Table:
         Column(key, f"{each.name} (N = {count(each.size)})", 1)
         for key, each in zip(keys, scope.populations, strict=True)
     ]
-    said = []
-    for name, rows in frame[(frame["population"] == scope.name) & (frame["level"] != MISSING)].groupby(
-        "characteristic", sort=False
-    ):
-        top = rows.loc[rows["n"].idxmax()]
-        said.append(
-            f"{name} is most often {top['level']} ({percent(top['share'])})"
-            if top["level"]
-            else f"{name} averages {number(top['mean'])}"
-        )
-    finding = f"{scope.name}: {'; '.join([f'{count(scope.size)} patients', *said[:3]])}."
+    finding = _described_in_words(scope, frame[frame["population"] == scope.name])
     footnote = (
         "Counts are n (% of the population). A patient with no value at baseline has the first recorded. "
         f"A population under {scope.fewest} is not described, and values that "

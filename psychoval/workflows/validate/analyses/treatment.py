@@ -22,6 +22,7 @@ from psychoval.evidence.figures import cumulative_curves
 from psychoval.evidence.inputs import tied
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number, percent
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.change.analysis import Change
 from psychoval.workflows.validate.analyses.change.anchors import AnchorKeys
 from psychoval.workflows.validate.analyses.change.estimates import CANDIDATES
@@ -184,15 +185,15 @@ class Responders(Analysis):
             last = found[found["visit"] == found["visit"].iloc[-1]]
             row = last.iloc[0]
             finding = (
-                f"At {row['visit']} the threshold is {number(row['threshold'])} (from: {row['source']}), and "
-                f"it is met by {_shares(last)}."
+                f"At {row['visit']}, the threshold of {number(row['threshold'])} points (source: "
+                f"{row['source']}) is reached by {_shares(last)}."
             )
             if row["source"] == CANDIDATES:
                 said = (
-                    f"{number(size)} is met by {_shares(own)}"
+                    f"a change of {number(size)} is reached by {_shares(own)}"
                     for size, own in last.groupby("threshold", sort=False)
                 )
-                finding = f"The threshold is withheld. At {row['visit']}, {'; '.join(said)}."
+                finding = f"No threshold is recommended. At {row['visit']}, {'; '.join(said)}."
         footnotes = _footnotes(
             scope,
             "The threshold is the plan's, or else the recommended one. Where that is withheld, the ends and "
@@ -245,7 +246,7 @@ class Responders(Analysis):
             f"{number(steps.loc[steps['share'] >= 0.5, 'change'].iloc[0])} on {arm}"
             for arm, steps in own[own["visit"] == last_visit].groupby("group", sort=False)
         )
-        crossing = f"At {last_visit} the curves reach 50% at {', '.join(halfway)}."
+        crossing = f"At {last_visit}, the curves reach 50% at a change of {joined(halfway)}."
         footnotes = [ECDF_BANDS]
         if rows["threshold"].notna().any():
             footnotes.append("Vertical lines: the thresholds of the table.")
@@ -262,7 +263,7 @@ class Responders(Analysis):
 
 
 def _shares(rows: pd.DataFrame) -> str:
-    return ", ".join(f"{percent(row.share)} on {row.group}" for row in rows.itertuples())
+    return joined(f"{percent(row.share)} on {row.group}" for row in rows.itertuples())
 
 
 def planned_threshold(scope: Scope, score: Score) -> float | None:

@@ -4,6 +4,7 @@ import pandas as pd
 
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.change.anchors import AnchorLimits
 from psychoval.workflows.validate.analyses.change.estimates import ChangeEvidence
 from psychoval.workflows.validate.analyses.change.threshold_tables import ANCHOR, LEVEL, SIGNS
@@ -24,7 +25,7 @@ def anchor_table(scope: Scope, change: ChangeEvidence) -> Table:
     rows, lead = scope.lead_in(change.anchors)
     finding = ranged(
         rows.assign(size=rows["estimate"].abs()),
-        "With the change in the score, |r| is",
+        "Correlations between an anchor and the change in the score have a size of",
         lambda row: f"{row.anchor} at {row.visit}",
         "size",
     )
@@ -64,11 +65,11 @@ def level_table(scope: Scope, change: ChangeEvidence) -> Table:
     finding = unevaluable(first)
     if len(large := first[first["reason"] == ""]):
         ends = (
-            f"{number(row.median)} at “{row.group}”"
+            f"{number(row.median)} for “{row.group}”"
             for row in large.iloc[sorted({0, len(large) - 1})].itertuples()
         )
         finding = (
-            f"For {first['anchor'].iloc[0]} at {first['visit'].iloc[0]}, the median change is "
+            f"On {first['anchor'].iloc[0]} at {first['visit'].iloc[0]}, the median change is "
             f"{' and '.join(ends)}."
         )
     footnotes = [
@@ -101,7 +102,7 @@ def baseline_table(scope: Scope, change: ChangeEvidence) -> Table:
     sizes = first.groupby("group", sort=False)["n"].sum()
     target = change.analyses[tuple(first[["score", "anchor", "visit"]].iloc[0])].thresholds["group"].iloc[0]
     level = first[first["group"] == (target if target in sizes else sizes.idxmax())]
-    said = ", ".join(
+    said = joined(
         f"{number(row.median)} in the {row.baseline.lower()} third"
         for row in level.dropna(subset="median").itertuples()
     )
@@ -132,8 +133,7 @@ def region_tables(scope: Scope, change: ChangeEvidence) -> list[Block]:
             found.groupby(["anchor", "visit"], sort=False), key=lambda part: len(part[1])
         )
         finding = (
-            f"At {visit}, the levels of {anchor} divide the score at "
-            f"{', '.join(map(number, own['boundary']))}."
+            f"At {visit}, the levels of {anchor} divide the score at {joined(map(number, own['boundary']))}."
         )
     footnote = (
         "A boundary lies midway between two neighbouring levels' medians. There is none where a level has "

@@ -4,10 +4,10 @@ from functools import partial
 
 import pandas as pd
 
-from psychoval.errors import listing
 from psychoval.evidence.figures import cumulative_curves, density_curves, threshold_forest
 from psychoval.report.document import Block
 from psychoval.report.numbers import number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.change.anchors import MODEL, AnchorKeys
 from psychoval.workflows.validate.analyses.change.estimates import ChangeEvidence
 from psychoval.workflows.validate.analysis import Scope, rows_of
@@ -46,9 +46,8 @@ def change_figures(scope: Scope, change: ChangeEvidence, score: Score) -> list[B
                 said = " and ".join(f"near {number(mode, 1)} for “{level}”" for level, mode in modes.items())
                 peaks = f"At {visit} the density peaks {said}."
         finding = " ".join(
-            f"At {' and '.join(filter(None, [listing(visits[:-1]), visits[-1]]))} the levels' medians "
-            f"{words} the anchor's order."
-            for kept, words in ((True, "keep"), (False, "break"))
+            f"At {joined(visits)}, the median changes {words} the order of the anchor's levels."
+            for kept, words in ((True, "follow"), (False, "do not all follow"))
             if (visits := [visit for visit, own in ordered.items() if own == kept])
         )
         marks = "Vertical lines: the recommended thresholds. " * bool(len(lines))

@@ -7,7 +7,7 @@ import pandas as pd
 from psychoval.errors import listing
 from psychoval.report.document import Block, Column, Paragraph, Table
 from psychoval.report.numbers import interval, number, p_value
-from psychoval.report.prose import in_a_sentence
+from psychoval.report.prose import in_a_sentence, joined
 from psychoval.workflows.validate.analyses.change.anchors import MODEL, AnchorKeys
 from psychoval.workflows.validate.analyses.change.estimates import ChangeEvidence
 from psychoval.workflows.validate.analyses.change.figures import METHODS
@@ -130,7 +130,11 @@ def model_table(scope: Scope, change: ChangeEvidence) -> list[Block]:
         f"{span(own['estimate'])} for {side} by {anchor}"
         for (side, anchor), own in given.groupby(["side", "anchor"], sort=False)
     ]
-    finding = f"The thresholds are {'; '.join(said)}." if said else "Every threshold is withheld."
+    finding = (
+        f"The thresholds are {joined(said, clauses=len(said) > 1)}."
+        if said
+        else "Every threshold is withheld."
+    )
     if given["weight"].notna().any() and (
         apart := set(given["anchor"]) - set(given.dropna(subset="weight")["anchor"])
     ):

@@ -54,7 +54,7 @@ def threshold_table(scope: Scope, change: ChangeEvidence, side: str) -> Table:
     ]
     finding = unevaluable(rows)
     if not missing.all():
-        finding = f"The estimates are {span(rows['estimate'])}."
+        finding = f"The candidates for {side} are {span(rows['estimate'])} points."
         finding += f" The share of patients with {side} is {span(rows['share'], percent)}"
         finding += (
             f", and the area under the ROC curve {span(rows['auc'])}." if rows["auc"].notna().any() else "."
@@ -133,7 +133,7 @@ def support_table(scope: Scope, change: ChangeEvidence) -> Table:
     rows, lead = scope.lead_in(frame)
     row = rows.iloc[0]
     finding = (
-        f"{lead}Half an SD is {number(row['half_sd'])}."
+        f"{lead}Half of the SD at baseline is {number(row['half_sd'])} points."
         if pd.notna(row["sd"])
         else "Not evaluable (too few baseline scores)."
     )

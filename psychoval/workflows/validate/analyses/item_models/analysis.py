@@ -44,7 +44,7 @@ class Calibration(Analysis):
     name, keys, once = "item_models", IrtKeys, True
     topic = "Model of all items"
     kept = "population visit reason problems convergence"
-    body = "irt_models irt_parameters dif_*_groups scoring_indices test_curves.png"
+    body = "irt_models irt_parameters dif_* scoring_indices test_curves.png"
     extra = "efa_likelihood irt_factor_correlations bifactor_loadings local_dependence_map.png"
     bears_on = STRUCTURE
 
@@ -114,7 +114,7 @@ class Calibration(Analysis):
         """A domain with no model of its own takes what this one shows of its items."""
         whole, own = score.unit.name == TOTAL, score.unit.name in IrtKeys.of(scope.plan).modelled_scales
         if whole or (score.is_domain and score.is_sum and not own):
-            yield from read(self.criteria, self.analyses, score, whole)
+            yield from read(self.criteria, self.analyses, self.plan.criteria, score, whole)
 
     def alerts(self, scope: Scope) -> Iterator[str]:
         if self.problems:
@@ -134,7 +134,7 @@ class Calibration(Analysis):
         if "bifactor" in found.models:
             yield from ("Gibbons 1992", "Rodriguez 2016")
         if any(isinstance(dif, Dif) for dif in found.dif.values()):
-            yield from ("Woods 2013", "Edelen 2013")
+            yield from ("Woods 2013", "Edelen 2015")
 
     def blocks(self, scope: Scope) -> list[Section]:
         found, plan = self.analyses, self.plan

@@ -203,6 +203,16 @@ def for_every_item(judged: Criterion, p_values: pd.Series) -> Criterion:
     return judged.doubted(f"Could not be tested: {untested}." if untested else "")
 
 
+def lowest_criteria(table: pd.DataFrame) -> str:
+    """The finding of a table of likelihoods."""
+    if len(table) == 1:
+        return "Only this model was fitted."
+    aic, bic = (table["model"][table[criterion].idxmin()] for criterion in ("aic", "bic"))
+    if aic == bic:
+        return f"Both the AIC and the BIC favour the model “{aic}”."
+    return f"The AIC favours the model “{aic}”, and the BIC “{bic}”."
+
+
 def with_state(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(state=table["converged"].map({True: "yes", False: "NO"}))
 

@@ -1,5 +1,6 @@
 """The chosen model: its criteria, and the section that compares it with the others and examines it."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from psychoval.irt.banks.figures import trace_lines
 from psychoval.irt.fitting.fit import Fit
 from psychoval.report.document import Block, Bullets, Column, Figure, Paragraph, Section, Table
 from psychoval.report.numbers import number
+from psychoval.report.prose import counted, joined
 from psychoval.workflows.validate.analyses.item_models.candidates import (
     C2_FOOTNOTE,
     FIT_COLUMNS,
@@ -22,6 +24,7 @@ from psychoval.workflows.validate.analyses.item_models.candidates import (
     RMSEA,
     STATE,
     correlation_table,
+    lowest_criteria,
     steepest_slopes,
     warnings_about,
     with_state,
@@ -30,6 +33,7 @@ from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPl
 from psychoval.workflows.validate.analyses.item_models.run import Analyses
 from psychoval.workflows.validate.analyses.item_models.structures import RULES, family_words
 from psychoval.workflows.validate.analysis import ITEM
+from psychoval.workflows.validate.verdicts import span
 
 ITEMS_A_FIGURE = 25
 PAIRS_PRINTED = 10
@@ -55,8 +59,8 @@ def models_section(found: Analyses, plan: CalibrationPlan, sample: str, populati
             "Fit of the confirmatory models",
             table,
             FIT_COLUMNS,
-            f"Chosen: {found.chosen.name} ({found.chosen.rmsea_text(plan.criteria)}), because {found.rule}. "
-            f"The item family is {family_words(fit.bank)}.",
+            f"The model “{found.chosen.name}” ({found.chosen.rmsea_text(plan.criteria)}) is chosen, because "
+            f"{found.rule}. The item family is {family_words(fit.bank)}.",
             sample,
             [RULES, C2_FOOTNOTE],
         ),
@@ -65,8 +69,7 @@ def models_section(found: Analyses, plan: CalibrationPlan, sample: str, populati
             "Likelihood and stability of the confirmatory models",
             with_state(table),
             LIKELIHOOD_COLUMNS,
-            f"Lowest AIC: {table['model'][table['aic'].idxmin()]}. Lowest BIC: "
-            f"{table['model'][table['bic'].idxmin()]}.",
+            lowest_criteria(table),
             sample,
             [f"LD pairs: pairs of items with a standardized LD above {plan.criteria.most_ld:g}."],
         ),
@@ -114,34 +117,65 @@ def parameter_table(fit: Fit, limits: IrtCriteria, sample: str) -> Table:
     errors = [f" ({number(se)})" if fit.bse.notna().any() else "" for se in summary["se"]]
     cells = summary.assign(heading=heading, cell=summary["estimate"].map(number) + errors)
     printed = cells.pivot(index="item", columns="heading", values="cell").reindex(summary["item"].unique())
-    headings = sorted(printed.columns, key=lambda name: (name[0], int(name[1:]) if name[0] == "d" else 0))
+    summary = summary.join(_thresholds(fit), on=["item", "parameter"])
+    thresholds = summary[~is_slope].pivot(index="item", columns="parameter", values="threshold")
+    printed = printed.join(thresholds.map(number, na_action="ignore").rename(columns=lambda d: f"b{d[1:]}"))
+    headings = sorted(
+        printed, key=lambda name: ("adb".index(name[0]), 0 if name[0] == "a" else int(name[1:]))
+    )
     columns = [ITEM]
     if len(bank.factors) > 1:
         domain_of = {item: name for name, items in bank.domains.items() for item in items}
         printed["domain"] = printed.index.map(domain_of)
         columns.append(Column("domain", "Domain", "text"))
     steepest, steep = steepest_slopes(fit), steep_items(fit, limits)
-    flagged = (
-        f"Above {limits.most_slope:g}, and so possibly unstable: {listing(steep)}."
-        if steep
-        else f"None is above {limits.most_slope:g}."
-    )
+    on_the_general = ", on the general factor with the specific one at zero" * (bank.structure == "bifactor")
     return Table(
         "irt_parameters",
         "Item parameters of the chosen model (SE)",
         summary,
         columns + [Column(name, name, "result") for name in headings],
-        f"The items' steepest slopes run from {number(steepest.min())} to {number(steepest.max())}. "
-        f"{flagged}",
+        f"The items' {'steepest ' * (bank.structure == 'bifactor')}slopes are {span(steepest)}. "
+        f"{on_steep_slopes(steep, limits)}",
         sample,
         [
-            "The logit at boundary k is a × theta + dk: of an answer above the boundary in a graded "
-            "item, and "
-            "of the category above against the one below in a partial credit item. With one factor the "
-            "threshold is -dk / a. SEs come from the observed information."
+            "The logit at boundary k is a × theta + dk: of an answer above the boundary in a graded item, "
+            "and of the category above against the one below in a partial credit item. The threshold "
+            f"bk = -dk / a is the theta at which that logit is zero{on_the_general}. SEs come from the "
+            "observed information; the table's CSV file has those of the thresholds."
         ],
         printed.fillna("").reset_index(),
     )
+
+
+def _thresholds(fit: Fit) -> pd.DataFrame:
+    """By item and intercept, with SEs by the delta method. An item's first slope that is not zero serves."""
+    values, covariance, errors = fit.params.to_numpy(), fit.covariance.to_numpy(), fit.bse.to_numpy()
+    rows = fit.params.index.to_frame(index=False).rename_axis("place").reset_index()
+    is_slope = rows["parameter"].str.startswith("a")
+    first_slopes = rows[is_slope & (values != 0)].groupby("item")["place"].first()
+    intercepts = rows[~is_slope & rows["item"].isin(first_slopes.index)]
+    d, a = intercepts["place"].to_numpy(), first_slopes[intercepts["item"]].to_numpy()
+    b = -values[d] / values[a]
+    variances = (covariance[d, d] + 2 * b * covariance[a, d] + b**2 * covariance[a, a]) / values[a] ** 2
+    se = np.sqrt(np.where(np.isnan(errors[d]), np.nan, variances))
+    return pd.DataFrame({"threshold": b, "threshold_se": se}, fit.params.index[d])
+
+
+def on_steep_slopes(steep: Sequence[str], limits: IrtCriteria) -> str:
+    if not steep:
+        return f"No slope is above {limits.most_slope:g}."
+    return f"Slopes above {limits.most_slope:g} may be unstable, and are found in {joined(steep)}."
+
+
+def on_misfit(poor: Sequence[str]) -> str:
+    return f"The model does not fit {joined(poor, 12)}." if poor else "No item misfits."
+
+
+def on_dependence(pairs: Iterable[tuple[str, str]]) -> str:
+    if not (named := [" with ".join(pair) for pair in pairs]):
+        return "No pair of items is dependent."
+    return f"Dependence is found in {counted(len(named), 'pair')} of items: {joined(named, 6)}."
 
 
 def _factor_correlations(found: Analyses, sample: str) -> list[Block]:
@@ -206,7 +240,7 @@ def item_fit_table(found: Analyses, limits: IrtCriteria, sample: str) -> Table:
     tests = (
         f"S-X2 is not evaluable. {items}"
         if isinstance(items, str)
-        else f"S-X2 is significant for {significant} of {table['p_value'].count()} items. "
+        else f"S-X2 is significant for {significant or 'none'} of the {table['p_value'].count()} items. "
         + " ".join(items.notes)
     )
     return Table(
@@ -222,7 +256,7 @@ def item_fit_table(found: Analyses, limits: IrtCriteria, sample: str) -> Table:
             Column("item_rest", "Item-rest r"),
             Column("misfit", "Misfit", "result"),
         ],
-        f"Misfitting: {listing(found.defects.misfitting, 12) or 'no item'}. {tests}".strip(),
+        f"{on_misfit(found.defects.misfitting)} {tests}".strip(),
         sample,
         [
             "S-X2 groups the patients who answered every item by sum score, with cells pooled to an expected "
@@ -264,8 +298,7 @@ def dependence_blocks(found: Analyses, limits: IrtCriteria, sample: str) -> list
         marked = f"a pair above {limit:g}"
     else:
         pairs = pairs.join(tested.drop(columns="n"))
-        named = listing(map(" with ".join, defects.dependent), 6) or "none"
-        finding = f"Dependent pairs, of {tested['z'].count()} tested: {named}."
+        finding = f"{on_dependence(defects.dependent)} {tested['z'].count():,} pairs were tested."
         columns += [
             Column("correlation", "Residual correlation"),
             Column("latent", "Of latent responses"),

@@ -14,6 +14,7 @@ from psychoval.errors import listing
 from psychoval.progress import announce
 from psychoval.report.document import Block, Bullets, Column, Figure, Paragraph, Section, Table
 from psychoval.report.numbers import count, number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_models.candidates import for_every_item, or_reason
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan, IrtCriteria
 from psychoval.workflows.validate.analysis import ITEM
@@ -126,12 +127,14 @@ def dif_blocks(label: str, dif: Dif, limits: IrtCriteria, where: str) -> list[Bl
     table, sample = dif.table, f"{where}; N = {count(dif.groups['n'].sum())}"
     states = [table["biased"], table["significant"], table["statistic"].isna(), table["anchor"]]
     outcome = np.select(states, ["biased", "not severe", "not tested", "anchor"], "")
-    significant, biased = (listing(table.index[table[column]], 12) for column in ("significant", "biased"))
-    finding = (
-        f"Significant: {significant}. Also severe, and so biased: {biased or 'none'}."
-        if significant
-        else "No item has significant DIF."
-    )
+    significant, biased = (joined(table.index[table[column]], 12) for column in ("significant", "biased"))
+    finding = "No item has significant DIF."
+    if significant == biased != "":
+        finding = f"DIF is both significant and severe in {biased}."
+    elif significant:
+        where_found = "every item" if table["significant"].all() else significant
+        severe = f"only in {biased}" if biased else "in none"
+        finding = f"DIF is significant in {where_found}, but severe {severe}."
     notes = list(dif.notes[len(dif.problems) :])
     if by_ratio := listing(table.index[table["test"] == "likelihood ratio"]):
         notes.append(
@@ -185,9 +188,11 @@ def _groups(label: str, dif: Dif, sample: str) -> Table:
         finding = "A significant item was not asked of both groups, so its effect on the total is not known."
     elif dif.table["significant"].any():
         most = groups["total_shift"].abs().idxmax()
+        shift = groups["total_shift"][most]
         finding = (
-            f"At equal severity, the significant items move the sum score of group {most} by "
-            f"{number(groups['total_shift'][most])} points on average, against group {groups.index[0]}."
+            f"At equal severity, the items with significant DIF make the sum score {number(abs(shift))} "
+            f"points {'higher' if shift > 0 else 'lower'} on average in the group “{most}” than in "
+            f"“{groups.index[0]}”."
         )
     return Table(
         f"dif_{label}_groups",

@@ -8,13 +8,13 @@ import pandas as pd
 
 from psychoval.diagnostics.figures import scree
 from psychoval.diagnostics.parallel_analysis import parallel_analysis
-from psychoval.errors import listing
 from psychoval.evidence.polychoric import polychoric_matrix
 from psychoval.irt.fitting.exploratory import explore
 from psychoval.irt.fitting.fit import Fit
 from psychoval.irt.fitting.responses import Responses
 from psychoval.report.document import Block, Column, Figure, Paragraph, Section, Table
 from psychoval.report.numbers import number, percent
+from psychoval.report.prose import joined
 from psychoval.runs.stored import Stored, picked
 from psychoval.workflows.validate.analyses.item_models.candidates import (
     C2_FOOTNOTE,
@@ -24,6 +24,7 @@ from psychoval.workflows.validate.analyses.item_models.candidates import (
     comparison,
     correlation_table,
     lowest_bic,
+    lowest_criteria,
     warnings_about,
     with_state,
 )
@@ -97,8 +98,8 @@ def dimensions_section(dimensions: Dimensions | str, fit: Fit, plan: Calibration
             "scree",
             "Scree plot with parallel analysis",
             partial(scree, eigenvalues),
-            f"Parallel analysis retains {retained} component{'s' * (retained != 1)}. The first holds "
-            f"{percent(eigenvalues['share'].iloc[0], 0)} of the variance.",
+            f"Parallel analysis retains {retained} component{'s' * (retained != 1)}. The first component "
+            f"holds {percent(eigenvalues['share'].iloc[0], 0)} of the variance.",
             sample,
             [method],
         ),
@@ -107,7 +108,7 @@ def dimensions_section(dimensions: Dimensions | str, fit: Fit, plan: Calibration
             "Fit of the exploratory factor models",
             table,
             FIT_COLUMNS,
-            f"The {dimensions.factors}-factor solution ({chosen.rmsea_text(plan.criteria)}) is taken, "
+            f"The {dimensions.factors}-factor solution ({chosen.rmsea_text(plan.criteria)}) is chosen, "
             "because "
             f"{dimensions.rule}.",
             sample,
@@ -118,10 +119,7 @@ def dimensions_section(dimensions: Dimensions | str, fit: Fit, plan: Calibration
             "Likelihood of the exploratory factor models",
             with_state(table),
             LIKELIHOOD_COLUMNS,
-            f"The AIC is lowest for {table['model'][table['aic'].idxmin()]}, and the BIC for "
-            f"{table['model'][table['bic'].idxmin()]}."
-            if len(table) > 1
-            else "Only this model was fitted.",
+            lowest_criteria(table),
             sample,
             [f"LD pairs: pairs of items with a standardized LD above {plan.criteria.most_ld:g}."],
         ),
@@ -141,13 +139,13 @@ def _solution(fit: Fit, plan: CalibrationPlan, sample: str) -> list[Block]:
     salient = (sizes >= SALIENT).sum(axis=1)
     weak, crossed = list(salient.index[salient == 0]), list(salient.index[salient > 1])
     finding = (
-        f"No loading reaches {SALIENT} for {listing(weak)}."
+        f"No loading reaches {SALIENT} for {joined(weak)}."
         if weak
         else f"Every item has a loading of at least {SALIENT}."
     )
     if several:
         finding += (
-            f" More than one loading reaches {SALIENT} for {listing(crossed)}."
+            f" More than one loading reaches {SALIENT} for {joined(crossed)}."
             if crossed
             else " None loads on two factors."
         )

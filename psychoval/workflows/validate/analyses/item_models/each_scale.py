@@ -62,7 +62,7 @@ class ScaleModels(Analysis):
 
     def evidence(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         if model := self.models.get(score.unit.name):
-            yield from read(model.criteria, model.analyses, score, whole=True)
+            yield from read(model.criteria, model.analyses, model.plan.criteria, score, whole=True)
 
     def alerts(self, scope: Scope) -> Iterator[str]:
         if doubted := [scope.score_labels[name] for name, model in self.models.items() if model.problems]:

@@ -7,18 +7,21 @@ from psychoval.data.instrument import TOTAL
 from psychoval.diagnostics.dif.detect import Dif
 from psychoval.report.numbers import number
 from psychoval.report.prose import joined
+from psychoval.workflows.validate.analyses.item_models.candidates import LEAST_CFI, MOST_SRMSR
+from psychoval.workflows.validate.analyses.item_models.plan import IrtCriteria
 from psychoval.workflows.validate.analyses.item_models.run import Analyses
 from psychoval.workflows.validate.analyses.item_models.scoring_section import MODELS
 from psychoval.workflows.validate.cohort import Score
 from psychoval.workflows.validate.properties import INVARIANCE
-from psychoval.workflows.validate.verdicts import DECISIVE, MAIN, MET, MINOR, NOT_MET, Criterion
+from psychoval.workflows.validate.verdicts import DECISIVE, MAIN, MET, MINOR, NOT_MET, Criterion, on_fit
 
 FOR_A_TOTAL = "A total score is supported"
+EXPLORED = "its items were grouped in these same data, which can't confirm the grouping"
 MOST_MISFITTING = 1 / 3  # of a score's items; with more, the fault is the scale's
 
 
 def read(
-    criteria: Sequence[Criterion], found: Analyses | None, score: Score, whole: bool
+    criteria: Sequence[Criterion], found: Analyses | None, limits: IrtCriteria, score: Score, whole: bool
 ) -> Iterator[Criterion]:
     """`whole`: the model is of just this score's items. If not, only faults in its own items count."""
     for row in criteria:
@@ -26,8 +29,12 @@ def read(
             continue
         if row.property.startswith("DIF by "):
             row = replace(row, bears_on=INVARIANCE)
+        if found and not whole and found.domain_source == "efa":
+            row = replace(row, reserve=EXPLORED)
         if found is None or row.status not in (MET, NOT_MET):
             yield row
+        elif row.property == "IRT model fit":
+            yield _fit(row, found, whole, limits)
         elif own := _read(row, found, score, whole, criteria):
             yield own
 
@@ -42,8 +49,6 @@ def _read(
             return row.worded(f"no item shows important DIF by {label}")
         biased = [item for item in dif.table.index[dif.table["biased"]] if item in items]
         return row.worded(_bias(dif, label, biased)) if biased else None
-    if row.property == "IRT model fit":
-        return row.worded(_fit(found, met, whole), MAIN if whole else MINOR)
     if row.property == FOR_A_TOTAL:
         return _for_a_total(row, found)
     if (
@@ -56,7 +61,7 @@ def _read(
         return _divided(row, found, score, whole, dominated)
     if row.property == "Local independence" and not met and len(defects.dependent):
         pairs = [" with ".join(pair) for pair in defects.dependent if items.issuperset(pair)]
-        words = f"the model leaves some items dependent on each other ({joined(pairs, 4)})"
+        words = f"some items are locally dependent ({joined(pairs, 4)})"
         return row.worded(words, MINOR) if pairs else None
     if row.property == "Item fit" and not met:
         poor = [item for item in defects.misfitting if item in items]
@@ -74,12 +79,18 @@ def _bias(dif: Dif, label: str, biased: Sequence[str]) -> str:
     return words
 
 
-def _fit(found: Analyses, met: bool, whole: bool) -> str:
+def _fit(row: Criterion, found: Analyses, whole: bool, limits: IrtCriteria) -> Criterion:
     overall = found.chosen.overall
     assert overall
     model = f"the {MODELS.get(found.structure, 'chosen')} item response model{' of all items' * (not whole)}"
-    indices = f"RMSEA {number(overall.rmsea, 3)}, SRMSR {number(overall.srmsr, 3)}"
-    return f"{model} {'fits' if met else 'does not fit'} ({indices})"
+    indices = {
+        f"CFI {number(overall.cfi, 3)}": max(overall.cfi, overall.tli if overall.tli <= 1 else 0) > LEAST_CFI,
+        found.chosen.rmsea_text(limits): found.chosen.close(limits),
+        f"SRMSR {number(overall.srmsr, 3)}": overall.srmsr < MOST_SRMSR,
+    }
+    # Where the RMSEA alone is the criterion, the others are not judged.
+    judged = indices if "SRMSR" in row.criterion else dict([*indices.items()][1:2])
+    return on_fit(replace(row, weight=MAIN if whole else MINOR), model, judged)
 
 
 def _for_a_total(row: Criterion, found: Analyses) -> Criterion:

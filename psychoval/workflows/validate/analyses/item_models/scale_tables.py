@@ -13,11 +13,16 @@ from psychoval.errors import listing
 from psychoval.irt.banks.figures import information_panels
 from psychoval.report.document import Block, Bullets, Column, Figure, Paragraph, Section, Table
 from psychoval.report.numbers import count, number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_models import chosen, dif
 from psychoval.workflows.validate.analyses.item_models.analysis import Calibration
 from psychoval.workflows.validate.analyses.item_models.candidates import C2_FOOTNOTE, RMSEA, STATE, with_state
 from psychoval.workflows.validate.analyses.item_models.run import Analyses
-from psychoval.workflows.validate.analyses.item_models.scoring_section import PRECISE, sum_score_table
+from psychoval.workflows.validate.analyses.item_models.scoring_section import (
+    PRECISE,
+    on_peaks,
+    sum_score_table,
+)
 from psychoval.workflows.validate.analyses.item_models.structures import family_words
 from psychoval.workflows.validate.analysis import SCORE, Scope
 from psychoval.workflows.validate.verdicts import span
@@ -50,13 +55,13 @@ def scales_section(scope: Scope, models: Mapping[str, Calibration]) -> Section:
     featured = {score.unit.name for score in scope.featured}
     steep = [item for each in found.values() for item in chosen.steep_items(each.fit, limits)]
     poor = [item for each in found.values() for item in each.defects.misfitting]
-    dependent = [" with ".join(pair) for each in found.values() for pair in each.defects.dependent]
+    dependent = [pair for each in found.values() for pair in each.defects.dependent]
     blocks = [
         *_overview(scope, models, sample),
         *blocks,
         *stack(
             {name: chosen.parameter_table(each.fit, limits, sample) for name, each in found.items()},
-            f"Slopes above {limits.most_slope:g}, and so possibly unstable: {listing(steep) or 'none'}.",
+            chosen.on_steep_slopes(steep, limits),
         ),
         *_information(scope, found, sample),
         *(
@@ -67,7 +72,7 @@ def scales_section(scope: Scope, models: Mapping[str, Calibration]) -> Section:
         ),
         *stack(
             {name: chosen.item_fit_table(each, limits, sample) for name, each in found.items()},
-            f"Misfitting: {listing(poor, 12) or 'no item'}.",
+            chosen.on_misfit(poor),
         ),
         *stack(
             {
@@ -76,7 +81,7 @@ def scales_section(scope: Scope, models: Mapping[str, Calibration]) -> Section:
                 for table in chosen.dependence_blocks(each, limits, sample)[:1]
                 if isinstance(table, Table) and table.printed is not None
             },
-            f"Dependent pairs: {listing(dependent) or 'none'}.",
+            chosen.on_dependence(dependent),
         ),
         *stack(
             {
@@ -146,9 +151,9 @@ def _overview(scope: Scope, models: Mapping[str, Calibration], sample: str) -> I
     limit = next(iter(models.values())).plan.criteria.most_rmsea
     rmsea, poor = printed["rmsea"].dropna(), printed.loc[printed["rmsea"] >= limit, "scale"]
     finding = (
-        f"Of {len(rmsea)} models that can be tested, {(rmsea < limit).sum()} have an RMSEA below {limit:g}."
+        f"The RMSEA is {span(rmsea, lambda x: number(x, 3))}" if len(rmsea) else "No model can be tested"
     )
-    finding += f" Not so: {listing(poor, 15)}." if len(poor) else ""
+    finding += f", and reaches {limit:g} for {joined(poor, 15)}." if len(poor) else "."
     columns = [
         replace(SCORE, key="scale"),
         Column("model", "Model", "result"),
@@ -191,8 +196,7 @@ def _information(scope: Scope, found: Mapping[str, Analyses], sample: str) -> It
             "scale_information",
             "Test information of each scale",
             partial(information_panels, curves, PRECISE),
-            f"Information peaks at {span(peaks)}. Scales in which it never reaches {PRECISE:g}: "
-            f"{listing(peaks.index[peaks < PRECISE], 15) or 'none'}.",
+            on_peaks(peaks),
             sample,
             [f"Theta rises with the item scores. Dashed: information of {PRECISE:g}, a reliability of 0.8."],
         )
@@ -210,10 +214,10 @@ def _dif(scope: Scope, found: Mapping[str, Analyses], first: Calibration, where:
         sizes = pd.Series([test.groups["n"].sum() for test in tests.values()])
         stack = partial(_stacked, scope, f"{where}; N = {span(sizes, count)}")
         biased = {name: list(test.table.index[test.table["biased"]]) for name, test in tests.items()}
-        named = listing((item for items in biased.values() for item in items), 12)
+        named = joined((item for items in biased.values() for item in items), 12)
         yield from stack(
             {name: own[0] for name, own in tables.items()},
-            f"Significant and severe, and so biased: {named or 'no item'}.",
+            f"DIF is both significant and severe in {named or 'no item'}.",
         )
         shifts = np.abs([shift for test in tests.values() for shift in test.groups["total_shift"].dropna()])
         yield from stack(

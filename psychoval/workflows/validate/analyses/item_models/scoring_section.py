@@ -6,16 +6,17 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from psychoval.errors import listing
 from psychoval.irt.banks.figures import score_curves
 from psychoval.irt.fitting.structures import Domains
 from psychoval.report.document import Block, Column, Figure, Paragraph, Section, Table
 from psychoval.report.numbers import number, percent
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_models.candidates import Candidate
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan, IrtCriteria
 from psychoval.workflows.validate.analyses.item_models.run import Analyses
 from psychoval.workflows.validate.analyses.item_models.scoring import SCORE_LABELS, Scoring
 from psychoval.workflows.validate.analysis import ITEM
+from psychoval.workflows.validate.verdicts import span
 
 INDICES = {
     "omega": "Omega",
@@ -36,7 +37,7 @@ MODELS = {
 }
 ONE_FACTOR = ["omega", "h", "determinacy", "sum_reliability"]
 PRECISE = 5.0  # the information at which reliability is 0.8
-SUMS_PRINTED = 61
+SUMS_PRINTED, MOST_DESCRIBED = 61, 2
 
 
 def scoring_section(found: Analyses, plan: CalibrationPlan, sample: str) -> Section:
@@ -67,8 +68,8 @@ def _indices(scoring: Scoring, basis: Candidate, limits: IrtCriteria, sample: st
     share = f"The general factor holds {percent(values['ratio'], 0)} of the total's reliable variance." * (
         "ratio" in names
     )
-    source = f"These come from the {MODELS[scoring.basis]} model."
-    advice = f"The statistics favour the {SCORE_LABELS[scoring.supported]}."
+    source = f"These statistics come from the {MODELS[scoring.basis]} model."
+    advice = f"They favour the {SCORE_LABELS[scoring.supported]}."
     if not basis.fits(limits):
         advice += f" They are only a guide: the model is not shown to fit ({basis.rmsea_text(limits)})."
     return Table(
@@ -101,8 +102,8 @@ def _domains(scoring: Scoring, limits: IrtCriteria, sample: str) -> list[Block]:
     adding = "Whether they add reliable variance beyond a total is not determined."
     if scoring.supported:
         adding = (
-            f"Domains that add reliable variance beyond the total (omegaHS at least {limits.omega_hs:g}): "
-            f"{listing(scoring.distinct_domains) or 'none'}."
+            f"OmegaHS reaches {limits.omega_hs:g}, the mark of reliable variance beyond the total, in "
+            f"{joined(scoring.distinct_domains) or 'none of them'}."
         )
     return [
         Table(
@@ -168,6 +169,9 @@ def _curves(curves: Mapping[str, pd.DataFrame], structure: str, sample: str) -> 
             f"For the {name} score, information peaks at {number(peak['information'], 1)} (theta "
             f"{number(peak['theta'], 1)}) and {reach}."
         )
+    if len(curves) > MOST_DESCRIBED:
+        peaks = pd.Series({name: table["information"].max() for name, table in curves.items()})
+        findings = [on_peaks(peaks)]
     footnote = f"Information of {PRECISE:g} corresponds to a reliability of 0.8."
     if structure == "bifactor":
         footnote += " Theta is the general factor; the specific factors are integrated out."
@@ -175,6 +179,12 @@ def _curves(curves: Mapping[str, pd.DataFrame], structure: str, sample: str) -> 
     return [
         Figure("test_curves", title, partial(score_curves, curves), " ".join(findings), sample, [footnote])
     ]
+
+
+def on_peaks(peaks: pd.Series) -> str:
+    """From the greatest information of each score."""
+    weak = joined(peaks.index[peaks < PRECISE], 15)
+    return f"Information peaks at {span(peaks)}." + f" It never reaches {PRECISE:g} for {weak}." * bool(weak)
 
 
 def sum_score_table(name: str, table: pd.DataFrame, sample: str) -> Table:

@@ -118,8 +118,8 @@ class Invariance(Analysis):
         if rows["effect"].notna().any():
             last = rows.iloc[-1]
             finding = (
-                f"By {last['visit']} the sum of the items changed by {number(last['change'])} on average, of "
-                f"which shifts in the items account for {number(last['effect'])}."
+                f"At {last['visit']} the sum of the items has changed by {number(last['change'])} points on "
+                f"average. Shifts in how the items work account for {number(last['effect'])} of that."
             )
         columns = [
             VISIT,
@@ -148,9 +148,8 @@ class Invariance(Analysis):
         if len(self.items):
             rows, lead = scope.lead_in(self.items)
             flagged = rows.loc[rows["flagged"].eq(True), "item"]
-            finding = f"{lead}{len(flagged)} of {len(rows)} items shift" + f": {listing(flagged)}" * bool(
-                len(flagged)
-            )
+            named = "every item" if len(flagged) == len(rows) else joined(flagged) or "no item"
+            finding = f"{lead}A significant shift over time is found in {named}"
             columns = [
                 *(ITEM, Column("statistic", "Chi-square", 1), Column("df", "df", "count")),
                 *(Column("p_adjusted", "Adjusted p", "p"), Column("effect", "Largest effect, in points")),

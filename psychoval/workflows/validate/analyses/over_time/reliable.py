@@ -54,8 +54,9 @@ class ReliableChange(Analysis):
         least = rows[["fall", "rise"]].abs().stack().dropna()
         finding = "No change in one patient's sum exceeds the error of these items."
         if len(least):
+            points = span(least, lambda x: number(x, 0))
             finding = (
-                f"A change is reliable from {span(least, lambda x: number(x, 0))} points, by where it starts."
+                f"Depending on the baseline score, it takes {points} points for a change to be reliable."
             )
         printed = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, PRINTED_SUMS).round().astype(int))]
         footnotes += [
@@ -79,8 +80,8 @@ class ReliableChange(Analysis):
         finding = "Too few patients have both visits."
         for row in rows.dropna(subset="fell").tail(1).itertuples():
             finding = (
-                f"By {row.visit}, {percent(row.fell)} had a reliable fall in the items, "
-                f"and {percent(row.rose)} a rise."
+                f"By {row.visit}, the sum had fallen reliably in {percent(row.fell)} of patients and risen "
+                f"reliably in {percent(row.rose)}."
             )
         yield scope.table(
             "reliably_changed",

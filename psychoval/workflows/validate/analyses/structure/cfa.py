@@ -1,7 +1,7 @@
 """Confirmatory factor analysis of the declared scales."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +28,15 @@ from psychoval.workflows.validate.analysis import Analysis, Scope
 from psychoval.workflows.validate.cohort import Score
 from psychoval.workflows.validate.properties import CONSISTENCY, STRUCTURE
 from psychoval.workflows.validate.study_plan import StudyPlan
-from psychoval.workflows.validate.verdicts import DECISIVE, MAIN, MINOR, Criterion, not_evaluable, table
+from psychoval.workflows.validate.verdicts import (
+    DECISIVE,
+    MAIN,
+    MINOR,
+    Criterion,
+    not_evaluable,
+    on_fit,
+    table,
+)
 
 LABELS = {
     "unidimensional": "One factor",
@@ -54,6 +62,7 @@ class Cfa(CfaTables, Analysis):
     )
     kept = "fit loadings correlations reliability residuals modifications notes"
     body = "cfa_fit"
+    extra = "cfa_paths*.png"
     cites = "Hu 1999"
     bears_on = STRUCTURE
 
@@ -191,11 +200,12 @@ def _criteria(scope: Scope, score: str, model: Model) -> Iterator[Criterion]:
     if isinstance(fit, FactorFit) and fit.proper:
         # The misfit of a model of all domains may lie in any of them.
         shared = model.scale.name != score
-        found = found.worded(
-            f"the confirmatory model ({LABELS[fit.structure].lower()}{', of all domains' * shared}) "
-            f"{'fits' if model.met else 'does not fit'} (CFI {number(row['cfi'], 3)}, RMSEA "
-            f"{number(row['rmsea'], 3)}, SRMR {number(row['srmr'], 3)})",
-            MINOR if shared and not model.met else MAIN,
+        printed = (f"{index.upper()} {number(row[index], 3)}" for index in ("cfi", "rmsea", "srmr"))
+        name = f"the {LABELS[fit.structure].lower().replace(' ', '-').removesuffix('s')} confirmatory model"
+        found = on_fit(
+            replace(found, weight=MINOR if shared and not model.met else MAIN),
+            name + " of all domains" * shared,
+            dict(zip(printed, limits.within(row).values(), strict=True)),
         )
     yield found
     # The reliability of a model that does not fit is that of no real score.

@@ -119,14 +119,16 @@ class CfaLimits(Criteria):
             f"{self.cfa_srmr:g}"
         )
 
-    def fits(self, fit: Mapping[Any, Any]) -> tuple[bool, str]:
-        """Whether a model with these indices fits and, if they disagree, which of them miss."""
-        met = {
+    def within(self, fit: Mapping[Any, Any]) -> dict[str, bool]:
+        return {
             "CFI and TLI": max(fit["cfi"], fit["tli"]) > self.cfa_cfi,
             "RMSEA": fit["rmsea"] < self.cfa_rmsea,
             "SRMR": fit["srmr"] < self.cfa_srmr,
         }
-        missed = [name for name, own in met.items() if not own]
+
+    def fits(self, fit: Mapping[Any, Any]) -> tuple[bool, str]:
+        """Whether a model with these indices fits and, if they disagree, which of them miss."""
+        missed = [name for name, own in self.within(fit).items() if not own]
         said = f"The indices disagree; beyond the limit: {', '.join(missed)}." if 0 < len(missed) < 3 else ""
         return len(missed) < (3 if self.cfa_needs == "any" else 1), said
 

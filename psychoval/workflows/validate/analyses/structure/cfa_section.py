@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from psychoval.errors import listing
 from psychoval.factor.cfa import FactorFit
 from psychoval.report.document import Block, Column, Paragraph
 from psychoval.report.numbers import number
+from psychoval.report.prose import counted
 from psychoval.workflows.validate.analyses.structure.cfa_plan import CfaLimits
 from psychoval.workflows.validate.analyses.structure.sample import Sample, Scale
 from psychoval.workflows.validate.analysis import ITEM, LIMITS, STATUS, N
@@ -67,7 +67,7 @@ class CfaTables:
 def cfa_blocks(cfa: CfaTables, limits: CfaLimits) -> Iterator[Block]:
     sample, fit = cfa.sample, cfa.fit
     judged = list(dict.fromkeys(model.name for model in cfa.judged.values()))
-    compared = f" The summary judges: {listing(judged)}. The others are for comparison." * (
+    compared = f" The conclusion rests on “{'” and “'.join(judged)}”. The others are for comparison." * (
         len(judged) < len(fit)
     )
     footnotes = [
@@ -77,6 +77,9 @@ def cfa_blocks(cfa: CfaTables, limits: CfaLimits) -> Iterator[Block]:
         f"rejects trivial misfit.{compared}",
     ]
     finding = tally(fit[fit["model"].isin(judged)].assign(reason="see below"), lambda row: row.model)
+    if len(judged) == 1 and (row := fit[fit["model"] == judged[0]].iloc[0])["status"] != NOT_EVALUABLE:
+        verb = "meets" if row["status"] == MET else "does not meet"
+        finding = f"The model “{judged[0]}” {verb} the criterion of fit. {row['reason']}".strip()
     printed = fit.assign(reason="")
     yield sample.table(
         "cfa_fit", "Fit of the factor models", fit, [MODEL, N, *FIT, STATUS], finding, footnotes, printed
@@ -95,7 +98,7 @@ def cfa_blocks(cfa: CfaTables, limits: CfaLimits) -> Iterator[Block]:
                 "Path diagram",
                 cfa.judged[score].scale.name,
                 own.plot,
-                f"{cfa.judged[score].name}.",
+                f"The diagram shows the model “{cfa.judged[score].name}”.",
                 footnote,
             )
 
@@ -163,7 +166,7 @@ def _estimates(cfa: CfaTables, judged: list[str]) -> Iterator[Block]:
         finding = (
             f"The factors correlate at {span(between['estimate'])}."
             if len(between)
-            else "The residuals that the plan lets correlate."
+            else "These are the residuals that the plan lets correlate."
         )
         footnote = (
             "HTMT, the heterotrait-monotrait ratio, estimates the size of two factors' correlation without "
@@ -187,9 +190,8 @@ def _misfit(cfa: CfaTables, judged: list[str]) -> Iterator[Block]:
     rows, lead, said = _printed(cfa.residuals, judged)
     if len(rows):
         sizes = rows["residual"].abs()
-        finding = (
-            f"The largest is {number(sizes.max())} in size. Pairs above 0.2: {(sizes > 0.2).sum() or 'none'}."
-        )
+        finding = f"The largest residual correlation has a size of {number(sizes.max())}"
+        finding += f", and 0.2 is exceeded by {counted((sizes > 0.2).sum(), 'pair')} of items."
         footnote = (
             f"The sample's correlation less the model's. Up to {MOST_PRINTED} pairs of a model are printed."
         )

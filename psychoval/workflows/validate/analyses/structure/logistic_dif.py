@@ -16,6 +16,7 @@ from psychoval.errors import listing
 from psychoval.progress import announce
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_models.dif import WEAK_PRIOR
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.analyses.structure.sample import (
@@ -193,9 +194,10 @@ class LogisticDif(Analysis):
                 "a Wald test in the graded model, which allows for error in the score, finds no DIF in it.",
                 *["The table's CSV file has the other scores' items too."] * (not shown.all()),
             ]
+            biased = items.loc[items["biased"], "item"].unique()
             finding = (
                 f"The largest gain in R² is {number(items['mcfadden_13'].max(), 3)}. "
-                f"Biased: {listing(items.loc[items['biased'], 'item'].unique()) or 'none'}."
+                f"Important DIF is found in {joined(biased) or 'no item'}."
             )
             yield self.sample.table(
                 "logistic_dif", "Ordinal logistic DIF", items, columns, finding, footnotes, printed[shown]

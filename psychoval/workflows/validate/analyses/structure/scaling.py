@@ -117,10 +117,10 @@ class Monotonicity(Analysis):
                 Column("largest", "Largest fall"),
                 Column("p_value", "p", "p"),
             ]
-            falling = listing(items.loc[items["flagged"], "item"].unique()) or "none"
+            falling = joined(items.loc[items["flagged"], "item"].unique()) or "no item"
             finding = (
-                f"The scale's H is {span(self.scales['h'])}, and the items' {span(items['h'])}. "
-                f"Items that fall significantly: {falling}."
+                f"Mokken's H is {span(self.scales['h'])} overall, and {span(items['h'])} for single items. "
+                f"Monotonicity is significantly violated by {falling}."
             )
             footnote = (
                 "Mokken's H is the items' covariance as a share of the most that their margins allow. "
@@ -161,7 +161,9 @@ def _monotone(scale: Scale, found: Scalability | str, limits: ScalingLimits) -> 
         rule,
         result,
         **scale.judged(not reason, reason, f"Could not be checked: {untested}." * bool(untested)),
-    ).worded(joined(said, clauses=True), MINOR, caveat=f"{untested} could not be checked" * bool(untested))
+    ).worded(
+        joined(said, clauses=True), MINOR, caveat=f"No check was possible for {untested}." * bool(untested)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,9 +225,10 @@ class MultitraitScaling(Analysis):
             ]
         counts = Column("successes", "Successes", "count"), Column("failures", "Failures", "count")
         finding = (
-            f"{items['convergent'].sum()} of {len(items)} items correlate at least {CONVERGENT:g} with "
-            f"their own domain. Of {items['comparisons'].sum()} comparisons, {items['successes'].sum()} "
-            f"succeed and {items['failures'].sum()} fail."
+            f"Of the {len(items)} items, {items['convergent'].sum() or 'none'} correlate at least "
+            f"{CONVERGENT:g} with their own domain. Of {items['comparisons'].sum()} comparisons with another "
+            f"domain, {items['successes'].sum() or 'none'} succeed and "
+            f"{items['failures'].sum() or 'none'} fail."
         )
         footnote = (
             "Pearson correlations; a domain is scored without the item that it is set against. A "
@@ -251,4 +254,7 @@ def _distinct(scale: Scale, items: pd.DataFrame) -> Criterion:
             f"Closer to another: {failed}." * bool(failed),
             f"Could not be compared: {untested}." * bool(untested),
         ),
-    ).worded(f"another domain is closer than their own to the answers to {failed}" * bool(failed), MINOR)
+    ).worded(
+        f"the answers to {failed} follow the domain in brackets more closely than their own" * bool(failed),
+        MINOR,
+    )
