@@ -109,7 +109,7 @@ def test_the_findings_quote_the_tables(result, tables):
     widths = (tables["retest"]["limit_high"] - tables["retest"]["limit_low"]) / 2
     assert f"lie within {widths.min():.2f} to {widths.max():.2f} points" in text
     fits = tables["convergence"]["converged"]
-    assert f"Fits that converged: {fits.sum()} of {len(fits)}." in text
+    assert fits.all() and "Every fit converged." in text
     assert_allclose(tables["dif_stage"]["wabc_limit"], 0.075)  # 0.30 on a range of 4, and these span 1
     met = tables["validity"]["status"] == "met"
     assert 0 < met.sum() < len(met) and f"{met.sum()} of {len(met)}" in text

@@ -138,8 +138,7 @@ def test_the_second_identifiers_of_a_real_export_are_withheld(shared, tmp_path):
     pv.validate(shared / "faults" / "second_id_column" / "plan.yaml", out=tmp_path)
     for path in tmp_path.rglob("*"):
         if path.suffix in (".html", ".json", ".csv"):
-            text = path.read_text(encoding="utf-8").replace("Medical Care 27, S178-S189", "")  # a reference
-            assert not re.search(r"\bS\d{3}\b", text), path
+            assert not re.search(r"\bS\d{3}\b", path.read_text(encoding="utf-8")), path
 
 
 def small_groups_described(part, fewest):

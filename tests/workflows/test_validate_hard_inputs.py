@@ -76,7 +76,7 @@ def test_an_unused_middle_category_keeps_the_codes(folder):
     link = pv.build_link(result.results.calibration.fit.bank)
     assert link.mean([-15, 15]) == pytest.approx([0, 24], abs=0.01)
     assert result.results.calibration.fit.params["q1"].index.tolist() == ["a", "d1", "d3", "d4"]
-    assert "Unused categories: q1 = 2 at Baseline" in text_of(result)
+    assert "Nobody answered q1 = 2 at Baseline" in text_of(result)
     assert any("q1" in note for note in result.results.calibration.notes)
 
 
