@@ -158,7 +158,7 @@ def demo_row(table: pd.DataFrame) -> dict:
 
 
 def main(patterns: list[str], peers: list[str]) -> None:
-    """Only the rows that match a pattern are measured again, beside these peers. Each ratio is from one run."""
+    """Only rows that match a pattern are measured again, beside these peers. Each ratio is from one run."""
     works = {work.name: work for work in (*reference_rows(), *other_rows())}
     rows = {row["work"]: row for row in pd.read_csv(RESULTS / "irt_speed.csv").to_dict("records")}
     for name, work in works.items():

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 import psychoval as pv
@@ -11,6 +13,7 @@ from psychoval.irt.fitting.estimation import Surface
 from psychoval.irt.fitting.groups import GroupedModel
 from psychoval.irt.fitting.responses import prepare
 from psychoval.irt.likelihood.adaptive import adapt
+from psychoval.irt.likelihood.grid import FEW_ALIKE
 from psychoval.irt.likelihood.information import EXACT
 from psychoval.irt.likelihood.marginal import choose_nodes, log_likelihood
 from tests.simulated import domains_of, graded_answers, item_parameters, study
@@ -130,6 +133,27 @@ def test_parts_add_up_to_the_whole_on_any_number_of_threads():
     assert len(group.parts) == 2
     assert summed.value == pytest.approx(whole.value, abs=1e-6)
     np.testing.assert_allclose(summed.information, whole.information, atol=0.05)
+
+
+def test_scores_of_a_test_too_long_to_multiply_equal_brute_force():
+    fit = pv.fit_irt(study(300, 4, 5, seed=2))
+    copies = [replace(item, name=f"{item.name}_{k}") for k in range(100) for item in fit.bank.items]
+    bank = replace(fit.bank, items=tuple(copies))
+    rows = np.array([[0] * 200 + [4] * 200, [2] * 400, [0, 4] * 200])
+    theta = np.linspace(-4, 4, 4001)
+    logs = -0.5 * theta**2 + sum(
+        np.log(item.probabilities(theta))[own] for item, own in zip(copies, rows.T, strict=True)
+    )
+    scores = pv.score(bank, pd.DataFrame(rows, columns=bank.names))
+    np.testing.assert_allclose(scores["theta"], softmax(logs, axis=1) @ theta, atol=1e-6)
+
+
+@pytest.mark.parametrize("factors", [1, 2])
+def test_rows_that_share_their_curves_give_the_numerical_information(factors):
+    frame = study(400, 6, 4, factors=factors, missing=0.03, seed=5)
+    estimate = pv.fit_efa(frame, n_factors=factors, model="gpcm", prior=3).estimate
+    assert FEW_ALIKE < estimate.model.groups[0].patterns.all_active.sum() < len(frame)
+    assert_derivatives(estimate.model, estimate.x)
 
 
 def test_five_independent_factors_give_the_sum_of_five_likelihoods():
