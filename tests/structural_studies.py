@@ -5,8 +5,12 @@ import pandas as pd
 from scipy.special import logit, ndtr
 
 import psychoval as pv
+from psychoval.data.plans.base import parse
 from psychoval.workflows.validate.analyses.item_models.analysis import calibrate
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan
+from psychoval.workflows.validate.loading import load_study
+from psychoval.workflows.validate.plan import ValidationPlan
+from psychoval.workflows.validate.study import run_validation
 from tests.simulated import item_parameters
 
 # The criterion that should fail, and what its reason should name.
@@ -74,8 +78,10 @@ def judged(frame, categories=5, domains=None, **plan):
 
 
 def validated(frame, categories=5, limits=None, **irt):
-    """The same from the whole of `validate`, with the criteria of its other default analyses."""
+    """The same from all of `validate`'s default analyses. Only the report is not made."""
     instrument = {"items": list(frame.filter(like="q")), "categories": f"0-{categories - 1}"}
     data = {"subject": "id", "visit": "visit"} if "visit" in frame else {}
     plan = {"data": data, "instrument": instrument, "irt": irt or True, "criteria": limits or {}}
-    return {row.property: row for row in pv.validate(plan, frame).criteria.itertuples()}
+    parsed = parse(ValidationPlan, plan, "The plan")
+    criteria = run_validation(parsed, load_study(parsed, frame)).criteria()
+    return {row.property: row for row in criteria.itertuples()}
