@@ -18,23 +18,24 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from benchmarks.harness import RESULTS
-from tests.structural_studies import DEFECTS, answers, judged, validated
+from tests.structural_studies import DEFECTS, answers, validated
 
 COUNTS = RESULTS / "structural_verdicts.csv"
+TOTAL, OVER_TIME, MULTITRAIT = "A total score is supported", "Invariance over time", "Multitrait scaling"
 OF_THE_MODEL = {
     "Dimensionality": "Dimensions",
     "IRT model fit": "Overall fit",
     "Local independence": "Local independence",
     "Item fit": "Item fit",
     "DIF by group": "DIF",
-    "A total score is supported": "Total score",
+    TOTAL: "Total score",
 }
-OVER_TIME = "Invariance over time"
 OF_OTHER_ANALYSES = {
     "Monotonicity": "Monotonicity",
     "Factor structure (CFA)": "CFA",
     "Logistic DIF by group": "Logistic DIF",
     "Item-total correlation": "Item-total",
+    MULTITRAIT: "Multitrait",
     OVER_TIME: "Over time",
 }
 BLANKS = {
@@ -45,6 +46,7 @@ BLANKS = {
     "stops": "severe patients stop",
     "latent": "blanks by theta itself",
 }
+SEED = 2027  # no rule was chosen on these studies
 Tally = Counter[str]
 
 
@@ -56,41 +58,52 @@ class Cell(NamedTuple):
     blanks: str = ""
     floor: bool = False
     twice: bool = False
-    whole: bool = False  # all of `validate`, and not its item response models alone
+    domains: bool = False  # two are declared, and their traits correlate 0.5
     studies: int = 500
 
     @property
     def name(self) -> str:
         kind = {2: "binary", 5: ""}.get(self.categories, f"{self.categories} categories")
-        words = [kind, "floor" * self.floor, "two visits" * self.twice, BLANKS.get(self.blanks), self.defect]
+        words = [kind, "floor" * self.floor, "two visits" * self.twice, "two domains" * self.domains]
+        words += [BLANKS.get(self.blanks, ""), self.defect]
         return ", ".join([f"{self.patients:,} x {self.items}", *filter(None, words)])
+
+    def has(self, criterion: str) -> bool:
+        return {TOTAL: not self.domains, MULTITRAIT: self.domains, OVER_TIME: self.twice}.get(criterion, True)
 
 
 CELLS = [
-    Cell(150, 5, whole=True),
+    Cell(150, 5),
     Cell(150, 12, 2, floor=True),
     Cell(150, 40),
-    Cell(300, 5, 2, whole=True),
-    Cell(300, 5, 3),
-    Cell(300, 8, 7, floor=True, whole=True),
-    Cell(300, 18, 2),
-    *(Cell(600, 8, blanks=blanks) for blanks in ("gate", "mild", "stops")),
-    *(Cell(600, 8, blanks=blanks, studies=100) for blanks in ("random", "severe", "latent")),
-    Cell(45_000, 5),
+    Cell(300, 5, 2),
+    Cell(300, 8, 2, floor=True),
+    Cell(300, 8, 2, blanks="gate"),
+    Cell(300, 8, 7, floor=True, twice=True),
+    Cell(300, 8, blanks="stops"),
+    Cell(300, 8, domains=True),
+    Cell(2000, 8, 3, blanks="mild"),
+    Cell(45_000, 5, 2),
     Cell(45_000, 40, studies=10),
     *(Cell(600, 5, defect=defect) for defect in DEFECTS),
-    *(Cell(600, 10, defect=defect, whole=True, studies=100) for defect in DEFECTS),
-    *(Cell(600, 40, defect=defect, studies=20) for defect in DEFECTS),
+    *(Cell(600, 12, defect=defect, studies=50) for defect in DEFECTS),
+    *(Cell(600, 40, defect=defect, studies=10) for defect in DEFECTS),
 ]
 
 
-def study(cell: Cell, number: int) -> Tally:
+def criteria_of(cell: Cell, seed: list[int]) -> dict[str, Any]:
     """DIF, the dearest part, is left out where another defect is planted."""
-    start, seed = time.process_time(), [zlib.crc32(cell.name.encode()), number]
-    design = cell.patients, cell.items, cell.categories, cell.defect, cell.blanks, cell.floor
+    truth = "second dimension" if cell.domains else cell.defect
+    design = cell.patients, cell.items, cell.categories, truth, cell.blanks, cell.floor
     frame = answers(seed, *design, apart=0 if cell.defect else 0.5, twice=cell.twice)
-    dif = "group" if cell.defect in ("", "DIF") else ()
-    criteria = (validated if cell.whole else judged)(frame, cell.categories, dif=dif)
+    items = list(frame.filter(like="q"))
+    domains = {"A": items[::2], "B": items[1::2]} if cell.domains else {}
+    return validated(frame, cell.categories, None, domains, dif="group" if cell.defect in ("", "DIF") else ())
+
+
+def study(cell: Cell, number: int) -> Tally:
+    start = time.process_time()
+    criteria = criteria_of(cell, [SEED, zlib.crc32(cell.name.encode()), number])
     found = Counter(studies=1, milliseconds=round(1000 * (time.process_time() - start)))
     if cell.defect:
         name, words = DEFECTS[cell.defect]
@@ -98,9 +111,8 @@ def study(cell: Cell, number: int) -> Tally:
             name in criteria and criteria[name].status == "not met" and words in criteria[name].reason
         )
         return found
-    for name in OF_THE_MODEL | (OF_OTHER_ANALYSES if cell.whole else {}):
-        status = criteria[name].status if name in criteria else ""
-        if status != "met" and (cell.twice or name != OVER_TIME):
+    for name in filter(cell.has, OF_THE_MODEL | OF_OTHER_ANALYSES):
+        if (status := criteria[name].status if name in criteria else "") != "met":
             found[f"{name}: {'not met' if status == 'not met' else 'unjudged'}"] += 1
     return found
 
@@ -129,13 +141,13 @@ def print_for_the_manual(tallies: dict[str, Tally]) -> None:
 
     def errors(cell: Cell, name: str) -> str:
         own = tallies[cell.name]
-        if name == OVER_TIME and not cell.twice:
+        if not cell.has(name):
             return ""
         unjudged = own[f"{name}: unjudged"]
         return f"{own[f'{name}: not met']}" + f" ({unjudged})" * (unjudged > 0)
 
     for heads in OF_THE_MODEL, OF_OTHER_ANALYSES:
-        sound = [cell for cell in CELLS if not cell.defect and (cell.whole or heads is OF_THE_MODEL)]
+        sound = [cell for cell in CELLS if not cell.defect]
         rows = [[c.name, tallies[c.name]["studies"], *(errors(c, name) for name in heads)] for c in sound]
         table(["Patients x items", "Studies", *heads.values()], rows)
     planted = {(cell.defect, cell.items): tallies[cell.name] for cell in CELLS if cell.defect}

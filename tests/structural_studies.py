@@ -77,11 +77,16 @@ def judged(frame, categories=5, domains=None, **plan):
     return {row.property: row for row in found.criteria}
 
 
-def validated(frame, categories=5, limits=None, **irt):
-    """The same from all of `validate`'s default analyses. Only the report is not made."""
+def validated(frame, categories=5, limits=None, domains=None, **irt):
+    """The same from all of `validate`'s default analyses, each for the first score that has it."""
     instrument = {"items": list(frame.filter(like="q")), "categories": f"0-{categories - 1}"}
-    data = {"subject": "id", "visit": "visit"} if "visit" in frame else {}
-    plan = {"data": data, "instrument": instrument, "irt": irt or True, "criteria": limits or {}}
+    plan = {
+        "data": {"subject": "id", "visit": "visit"} if "visit" in frame else {},
+        "instrument": instrument | {"domains": domains or {}},
+        "scores": ["total", *(domains or ())],
+        "irt": irt or True,
+        "criteria": limits or {},
+    }
     parsed = parse(ValidationPlan, plan, "The plan")
     criteria = run_validation(parsed, load_study(parsed, frame)).criteria()
-    return {row.property: row for row in criteria.itertuples()}
+    return {row.property: row for row in criteria.drop_duplicates("property").itertuples()}

@@ -1,4 +1,4 @@
-"""Items that are skipped after a certain answer to another, as the answers themselves show it."""
+"""Items that are skipped after a certain answer, or by certain patients, as the answers show it."""
 
 import numpy as np
 from scipy.special import bdtrc
@@ -9,6 +9,7 @@ from psychoval.results import Bools, Floats
 FEWEST_SKIPS = 10
 LEAST_SHARE = 0.9  # on paper, a few patients answer what they were told to skip
 CHANCE = 1e-8
+OFTEN_SKIPPED, LEAST_GAP, LEAST_Z = 0.05, 0.5, 4
 
 
 def skipped_by_gates(scores: Floats) -> Bools:
@@ -35,3 +36,19 @@ def skipped_by_gates(scores: Floats) -> Bools:
             items = often[(after >= LEAST_SHARE * n) & (bdtrc(after - 1, n, usual) < CHANCE)]
             skipped[:, items] |= blank[:, items] & chosen[:, None]
     return skipped
+
+
+def skipped_by_severity(scores: Floats) -> Bools:
+    """By item: 5% or more lack it, and differ from the rest clearly, and by half an SD, in another item."""
+    blank = np.isnan(scores)
+    blank &= ~(empty := blank.all(axis=1, keepdims=True))
+    shares = blank.sum(axis=0) / max(len(scores) - empty.sum(), 1)
+    if (often := (shares >= OFTEN_SKIPPED) & (shares < 1)).any():
+        given, lacking = ~np.isnan(scores), blank[:, often].T.astype(float)
+        counts = given.sum(axis=0).clip(1)
+        centred = np.nan_to_num(scores - np.nansum(scores, axis=0) / counts)
+        n = (lacking @ given).clip(1)
+        means = np.abs(lacking @ centred) / n / np.sqrt((centred**2).sum(axis=0) / counts).clip(1e-9)
+        apart = (means / (1 - shares[often, None]) > LEAST_GAP) & (means * np.sqrt(n) > LEAST_Z)
+        often[often] = apart.any(axis=1)
+    return often

@@ -9,8 +9,10 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtri
 
+from psychoval.data.answers import answers_of
 from psychoval.diagnostics.pairs import standard_items
 from psychoval.diagnostics.population import population_rule
 from psychoval.errors import listing
@@ -32,6 +34,16 @@ def with_skips_filled(fit: Fit) -> tuple[Fit, tuple[str, ...]]:
         _filled[fit] = _completed(fit)
     responses, notes = _filled[fit]
     return replace(fit, responses=responses) if notes else fit, notes
+
+
+def filled_answers(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
+    """The `frame` that was fitted, with the drawn answers in the data's own codes."""
+    filled, columns = with_skips_filled(fit)[0].responses, {}
+    drawn = filled.categories != fit.responses.categories
+    for k, item in enumerate(filled.modelled):
+        answers = np.array(answers_of(item), float)[np.searchsorted(item.codes, item.levels)]
+        columns[item.name] = frame[item.name].mask(drawn[:, k], answers[filled.categories[:, k]])
+    return frame.assign(**columns)
 
 
 def selectively_answered(responses: Responses) -> Bools:

@@ -64,7 +64,7 @@ def internal_consistency(items: Any, instrument: "Instrument | None" = None) -> 
     """Estimate Cronbach's alpha and one-factor omega, and each item's relation to the rest.
 
     Complete rows are used while they are at least half of the rows with answers. Otherwise each pair of items
-    uses all who answered both. If items are skipped after a certain answer to another, the covariances are
+    uses all who answered both. If blanks depend on other answers, as after a gate, the covariances are
     estimated from every row by maximum likelihood.
 
     Parameters
@@ -113,7 +113,7 @@ def internal_consistency(items: Any, instrument: "Instrument | None" = None) -> 
         omega, problem = (np.nan, np.nan, np.nan), str(error)
     note = "Under half of the patients answered every item, so each pair of items uses all who answered both."
     if covariance.gated:
-        note = "Some items are skipped after a certain answer, so the covariances are by maximum likelihood."
+        note = "Some blanks depend on other answers, so the covariances are by maximum likelihood."
     return Consistency(
         n=n,
         pairwise=covariance.pairwise,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from psychoval.data.gates import skipped_by_gates
+from psychoval.data.gates import skipped_by_gates, skipped_by_severity
 from psychoval.evidence.inputs import count_blanks, require_patients
 from psychoval.results import Bools, Floats
 
@@ -43,11 +43,12 @@ def item_covariance(scores: Floats, complete_rows: bool = True) -> ItemCovarianc
     """Complete rows are used while they are at least half of the rows with answers.
 
     Without `complete_rows`, each pair always has its own rows. A pair with fewer than 3 is given 0.
-    With it, items that are skipped after a certain answer make it the maximum-likelihood estimate.
+    With it, blanks that depend on other answers make it the maximum-likelihood estimate.
     """
     blanks = count_blanks(scores)
     complete, answered = blanks == 0, blanks < scores.shape[1]
-    gated = complete_rows and not complete.all() and bool(skipped_by_gates(scores).any())
+    checks = (skipped_by_gates, skipped_by_severity) if complete_rows and not complete.all() else ()
+    gated = any(check(scores).any() for check in checks)
     pairwise = gated or not complete_rows or bool(2 * complete.sum() < answered.sum())
     rows = answered if pairwise else complete
     require_patients(int(rows.sum()), 3)

@@ -65,13 +65,12 @@ def build_structure(
     elif small:
         raise ModelError(f"A factor needs at least two items that vary, and {listing(small)} has fewer.")
     elif name == "second_order":
-        if len(members) < 3:
-            raise ModelError(
-                f"A second-order factor is not identified by {len(members)} domains: it needs three or more. "
-                "Fit correlated factors instead."
-            )
-        if len(members) == 3:
-            notes.append("With three domains, a second-order model fits exactly as correlated factors do.")
+        if len(members) < 2:
+            raise ModelError("A second-order factor needs two or more domains.")
+        if len(members) == 2:
+            notes.append("The two domains' loadings on the second-order factor are held equal in size.")
+        if len(members) <= 3:
+            notes.append("With so few domains, a second-order model fits exactly as correlated factors do.")
         members = {GENERAL: np.zeros(len(items), dtype=bool)} | members
     pairs = {tuple(sorted(map(items.index, pair))) for pair in residuals if set(pair) <= set(items)}
     pattern = np.column_stack(list(members.values()))
@@ -116,10 +115,11 @@ def configural(structure: Structure, samples: Sequence[Sample]) -> tuple[Model, 
     pooled = np.average([s.correlations for s in samples], axis=0, weights=[s.n for s in samples])
     guesses = _guesses(structure, pooled)
     starts = [np.array([_start(layout, sample, *guess) for sample in samples]) for guess in guesses]
-    if structure.name == "bifactor":
-        for factor in np.flatnonzero(structure.pattern.sum(axis=0) == 2):
-            first, second = np.flatnonzero(layout.columns[layout.parts[0]] == len(layout.items) + factor)
-            labels[second], constants[second] = first, np.copysign(1, starts[0][0, [first, second]].prod())
+    factors = range(len(layout.items), len(layout.names))
+    # A factor that is unrelated to the others and has two loadings determines only their product.
+    for factor in {"bifactor": factors, "second_order": factors[:1]}.get(structure.name, ()):
+        if len(own := np.flatnonzero(layout.columns[layout.parts[0]] == factor)) == 2:
+            labels[own[1]], constants[own[1]] = own[0], np.copysign(1, starts[0][0, own].prod())
     by_group = np.where(labels < 0, -1, labels + len(labels) * np.arange(len(samples))[:, None])
     return Model(layout, samples, by_group, np.tile(constants, (len(samples), 1))), starts
 

@@ -146,7 +146,7 @@ def test_small_sparse_samples_give_a_result_or_a_named_problem(seed):
         ({"domains": DOMAINS | {"d": ["q0"]}}, "at least two items"),
         ({"residuals": ("q0", "q1")}, "pairs of different items"),
         ({"domains": {"a": ["q0", "q1", "q2"]}, "residuals": [("q0", "q1")]}, "not identified"),
-        ({"domains": {"a": DOMAINS["a"], "b": DOMAINS["b"]}, "structure": "second_order"}, "three or more"),
+        ({"domains": {"a": DOMAINS["a"]}, "structure": "second_order"}, "two or more"),
         ({"missing": "fiml"}, "listwise"),
     ],
 )

@@ -136,3 +136,72 @@ def test_an_item_with_no_slope_fails_the_checks_that_need_no_model():
     found = validated(answers(2, 600, 10, defect="no slope"))
     assert found["Item-total correlation"].reason == "Not met for q1."
     assert found["Monotonicity"].reason == "Low H: q1."
+
+
+@pytest.mark.parametrize(("categories", "blanks"), [(2, "gate"), (5, "severe"), (5, "mild")])
+def test_blanks_that_depend_on_other_answers_leave_the_classical_checks_judged(categories, blanks):
+    found = validated(answers(0, 5000, 8, categories, blanks=blanks), categories)
+    for name in "Factor structure (CFA)", "Monotonicity", "Item-total correlation":
+        assert found[name].status == "met"
+    assert "drawn from the model" in found["Factor structure (CFA)"].reason
+
+
+def test_with_drawn_answers_the_estimates_are_those_of_the_study_without_blanks():
+    def tables(blanks, defect=""):
+        frame = answers(0, 8000, 8, defect=defect, blanks=blanks).drop(columns="group")
+        instrument = {"items": list(frame), "categories": "1-5", "reversed": ["q8"]}
+        plan = {"instrument": instrument, "irt": False, "monotonicity": True}
+        return pv.validate(plan, frame.assign(q8=4 - frame["q8"]) + 1).tables
+
+    whole, skipped = tables(""), tables("severe")
+    for name, key in ("cfa_loadings", "estimate"), ("monotonicity", "h"), ("item_total", "item_total"):
+        assert (skipped[name][key] - whole[name][key]).abs().mean() < 0.025
+    assert skipped["cfa_loadings"]["se"].isna().all() and whole["cfa_loadings"]["se"].notna().all()
+    whole, skipped = (tables(blanks, "second dimension")["cfa_fit"].iloc[0] for blanks in ("", "stops"))
+    assert skipped["status"] == "not met" and skipped["srmr"] == pytest.approx(whole["srmr"], rel=0.2)
+
+
+def test_a_rare_answer_is_not_held_to_a_correlation_that_it_cannot_reach():
+    found = validated(answers(0, 20_000, 5, 2, floor=True), 2)["Item-total correlation"]
+    assert found.status == "met" and float(found.result.split()[1]) < 0.28
+
+
+def test_an_answer_that_one_group_never_gives_is_logistic_dif():
+    frame = answers(0, 600, 8, 2)
+    frame["q1"] *= frame["group"]
+    found = validated(frame, 2, dif="group")["Logistic DIF by group"]
+    assert found.status == "not met" and "q1" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("limits", "irt", "name"),
+    [
+        ({}, {"rmsea": 0.04}, "IRT model fit"),
+        ({}, {"local_dependence": 0.1}, "Local independence"),
+        ({}, {"slope": 1.1}, "Stable slopes"),
+        ({"item_total": 0.6}, {}, "Item-total correlation"),
+        ({"scalability": 0.5}, {}, "Monotonicity"),
+        ({"cfa_rmsea": 0.07, "cfa_needs": "all"}, {}, "Factor structure (CFA)"),
+    ],
+)
+def test_a_stated_cut_off_is_applied_as_it_reads(limits, irt, name):
+    frame = answers(4, 200, 6)
+    assert name == "Stable slopes" or validated(frame)[name].status == "met"
+    assert validated(frame, 5, limits, criteria=irt, structure="unidimensional")[name].status == "not met"
+
+
+def test_a_total_of_two_domains_is_judged_where_the_bifactor_model_is_improper():
+    frame = answers(6, 300, 8, defect="second dimension").drop(columns="group")
+    domains = {"A": list(frame)[::2], "B": list(frame)[1::2]}
+    fits = [
+        pv.fit_cfa(frame, domains=domains, structure=each)
+        for each in ("bifactor", "correlated", "second_order")
+    ]
+    bifactor, correlated, higher = fits
+    assert not bifactor.proper and (higher.statistic, higher.df) == pytest.approx(
+        (correlated.statistic, 19), rel=1e-4
+    )
+    loadings = higher.estimates.query("first == 'general'")["estimate"]
+    assert (loadings**2).tolist() == pytest.approx([correlated.factor_correlations["A"]["B"]] * 2, abs=1e-4)
+    row = validated(frame, domains=domains)["Factor structure (CFA)"]
+    assert row.status == "met" and row.result.startswith("Second-order")

@@ -15,6 +15,7 @@ from psychoval.data.readers.frames import plain
 from psychoval.diagnostics.dif.groups import SMALLEST_GROUP, membership, with_group
 from psychoval.errors import DataError, NotEvaluableError, PlanError, listing, suggestion
 from psychoval.irt.fitting.confirmatory import fit_responses
+from psychoval.irt.fitting.estimation import WIDEST_PRIOR
 from psychoval.irt.fitting.responses import declared_items, prepare_scores
 from psychoval.irt.scoring.eap import score_checked
 from psychoval.numerics.proportional_odds import nested_deviances
@@ -105,6 +106,7 @@ def logistic_dif(
         The gain in McFadden's R2, from model 1 to model 3, from which an item's DIF is important.
     smallest_cell : int
         A category with fewer patients in some group is merged with the one below. 0 merges nothing.
+        An item that this would leave with one category is cut in two, if each side has this many in all.
     reference : optional
         The group that is listed first. No test depends on it.
     smallest_group : int
@@ -179,9 +181,7 @@ def logistic_dif(
     else:
         table = regress(match)
     if table["p_13"].isna().all():
-        raise NotEvaluableError(
-            f"No item has two categories that {smallest_cell} patients of each group chose."
-        )
+        raise NotEvaluableError(f"No item has two categories that {smallest_cell} patients chose.")
     if members.unlinked:
         notes.append(
             f"Not compared, as they share no item with the other groups: {listing(members.unlinked)}."
@@ -218,8 +218,14 @@ def _merged(scores: Floats, codes: Ints, smallest_cell: int) -> Floats:
     counts = np.zeros((codes.max() + 1, len(levels)))
     np.add.at(counts, (codes[seen], categories), 1)
     enough = (counts[counts.any(axis=1)] >= smallest_cell).all(axis=0)
+    new = np.maximum(np.cumsum(enough) - 1, 0)
+    if len(levels) > 1 and not new.any():
+        # An answer that one group hardly gives may be the largest DIF of all, so the evenest cut is kept.
+        below = counts.sum(axis=0).cumsum()
+        smaller = np.minimum(below, below[-1] - below)
+        new = (np.arange(len(levels)) > smaller.argmax()) * (smaller.max() >= smallest_cell)
     merged = np.full(len(scores), np.nan)
-    merged[seen] = np.maximum(np.cumsum(enough) - 1, 0)[categories]
+    merged[seen] = new[categories]
     return merged
 
 
@@ -256,7 +262,10 @@ def _latent_scores(
         )
     specs = [ItemSpec(name, tuple(range(int(np.nanmax(column)) + 1))) for name, column in columns.items()]
     scores = np.column_stack(list(columns.values()))
-    fit = fit_responses(prepare_scores(specs, scores, "graded", {}), "unidimensional", {})
+    responses = prepare_scores(specs, scores, "graded", {})
+    fit = fit_responses(responses, "unidimensional", {})
+    if not fit.converged:  # a steep item with a rare answer often has no finite slope in one group
+        fit = fit_responses(responses, "unidimensional", {}, prior=WIDEST_PRIOR)
     # A patient who answered none of these items is tested on none either.
     return score_checked(fit.bank, scores)["theta"].fillna(0).to_numpy(), fit.problems
 
@@ -267,6 +276,6 @@ def _item_notes(table: pd.DataFrame, scores: Floats, smallest_cell: int, groups:
         f"Categories with fewer than {smallest_cell} patients in some group were merged": tested
         & (table["categories"] < pd.DataFrame(scores).nunique().to_numpy()),
         "Compared only among the groups that answered": tested & (table["df_12"] < groups - 1),
-        "Not tested, for want of two categories that enough patients of two groups chose": ~tested,
+        "Not tested, for want of enough patients in two groups and in two categories": ~tested,
     }
     return [f"{text}: {listing(table.index[items])}." for text, items in chosen.items() if items.any()]

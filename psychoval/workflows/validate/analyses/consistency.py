@@ -103,8 +103,8 @@ class Consistency(Analysis):
             "covariances, with a robust interval. Both describe the observed sum. SEM = SD × √(1 − "
             "coefficient).",
             "Patients who answered every item. Where those are under half, each pair of items uses all who "
-            "answered both, and n is the pairs' harmonic mean. Where items are skipped after a certain "
-            "answer, the covariances are by maximum likelihood from every patient.",
+            "answered both, and n is the pairs' harmonic mean. Where blanks depend on other "
+            "answers, the covariances are by maximum likelihood from every patient.",
             f"Criterion: ≥ {number(scope.plan.criteria.reliability)}.",
         ]
         scales = dict.fromkeys(score.scale for score, _ in self.estimates)

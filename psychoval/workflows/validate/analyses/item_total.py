@@ -12,6 +12,7 @@ from psychoval.errors import listing
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number
 from psychoval.report.prose import joined
+from psychoval.results import Floats
 from psychoval.workflows.validate.analyses.consistency import Consistency, copied_items
 from psychoval.workflows.validate.analysis import ITEM, STATUS, Analysis, Scope, rows_of
 from psychoval.workflows.validate.cohort import Score
@@ -59,7 +60,8 @@ class ItemTotal(Analysis):
                 if "items" in row
                 else [{"item": item} for item in score.scale.addends]
             )
-            rows += [_item(row | entry, least, len(entries), doubts) for entry in entries]
+            given = scope.addends_at(score, row["visit"])
+            rows += [_item(row | entry, least, given, doubts) for entry in entries]
         return cls(table(rows, "score visit item n item_total alpha_without status reason"), scope.copies)
 
     def judge(self, scope: Scope, score: Score) -> Iterator[Criterion]:
@@ -108,11 +110,11 @@ class ItemTotal(Analysis):
 
 def _bound(scope: Scope) -> str:
     if (least := ItemTotalLimits.of(scope.plan).item_total) is None:
-        return f"No r significantly below {number(USUAL)} at baseline"
+        return f"No r significantly below {number(USUAL)} at baseline, allowing for few categories"
     return f"r ≥ {number(least)} at baseline"
 
 
-def _item(row: Row, least: float | None, items: int, doubts: dict[str, str]) -> Row:
+def _item(row: Row, least: float | None, given: pd.DataFrame, doubts: dict[str, str]) -> Row:
     if "status" in row:
         return row
     if np.isnan(row["item_total"]):
@@ -123,4 +125,12 @@ def _item(row: Row, least: float | None, items: int, doubts: dict[str, str]) -> 
     z, se = np.arctanh(max(r, -0.999)), max(row["n"] - 3, 1) ** -0.5
     if z + ndtri(ALPHA) * se <= 0:
         doubt = doubt or f"with so few patients, r could be 0 or {number(USUAL)}"
-    return row | verdict(z - ndtri(ALPHA / items) * se >= np.arctanh(USUAL), doubt)
+    limit = USUAL * _share_kept(given[row["item"]].dropna().to_numpy())
+    return row | verdict(z - ndtri(ALPHA / given.shape[1]) * se >= np.arctanh(limit), doubt)
+
+
+def _share_kept(answers: Floats) -> float:
+    """Of a normal response's correlations, once cut into these answers: 0.8 by halves, 0.6 at a tenth."""
+    levels, counts = np.unique(answers, return_counts=True)
+    cuts = ndtri(counts.cumsum()[:-1] / len(answers))
+    return float(np.diff(levels) @ np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi) / answers.std())

@@ -11,6 +11,7 @@ import pandas as pd
 from psychoval.data.instrument import Instrument
 from psychoval.diagnostics.dif.detect import Dif, detect_dif
 from psychoval.errors import listing
+from psychoval.irt.fitting.estimation import WIDEST_PRIOR
 from psychoval.progress import announce
 from psychoval.report.document import Block, Bullets, Column, Figure, Paragraph, Section, Table
 from psychoval.report.numbers import count, number
@@ -20,7 +21,7 @@ from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPl
 from psychoval.workflows.validate.analysis import ITEM
 from psychoval.workflows.validate.verdicts import Criterion, distrusted, not_evaluable, verdict
 
-SMALL_GROUP, WEAK_PRIOR = 200, 3
+SMALL_GROUP = 200
 METHODS = {
     "anchored": (
         "Anchored Wald tests, with the joint covariance. Anchors are those that the plan gives, or else are "
@@ -71,11 +72,12 @@ def _restrained(detect: partial[Dif]) -> Dif | str:
     found = or_reason(detect)
     if isinstance(found, str) or found.converged or detect.keywords["prior"]:
         return found
-    again = or_reason(partial(detect, prior=WEAK_PRIOR))
+    again = or_reason(partial(detect, prior=WIDEST_PRIOR))
     if isinstance(again, str) or not again.converged:
         return found
     note = (
-        f"The groups' slopes did not settle without a prior, so these tests use a weak one (SD {WEAK_PRIOR})."
+        f"The groups' slopes did not settle without a prior, so these tests use a weak one "
+        f"(SD {WIDEST_PRIOR:g})."
     )
     return replace(again, notes=(note, *again.notes))
 

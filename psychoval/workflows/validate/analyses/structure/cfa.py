@@ -48,6 +48,7 @@ INDICES = "statistic df p_value cfi tli rmsea rmsea_low rmsea_high srmr"
 FEWEST_TO_TEST = 4  # one factor fits three items exactly
 MOST_LISTED = 5
 LARGE_RESIDUAL = 0.2
+SCALED_UP = "Drawn answers can't misfit, so the indices' misfit is scaled up by the share of real ones."
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +89,17 @@ class Cfa(CfaTables, Analysis):
         if not models:
             return None
         fits = {model.name: model.fit for model in models if isinstance(model.fit, FactorFit)}
+        scales = {model.name: model.scale for model in models}
 
         def of_each(part: Any, columns: str) -> pd.DataFrame:
-            return stacked((part(fit).assign(model=name) for name, fit in fits.items()), f"model {columns}")
+            parts = (
+                scales[name].with_sound_errors(part(fit)).assign(model=name) for name, fit in fits.items()
+            )
+            return stacked(parts, f"model {columns}")
 
         # The table of fit gives the problems, and the missing answers have a table of their own.
         notes = [note for fit in fits.values() for note in fit.notes[len(fit.problems) :]]
+        notes += [f"{note} {SCALED_UP}" for name in fits for note in scales[name].notes]
         return cls(
             sample=sample,
             judged=judged,
@@ -162,9 +168,13 @@ def _models(sample: Sample, plan: CfaPlan) -> tuple[list[Model], dict[str, Model
             covered = {item for own in scale.domains.values() for item in own} == set(scale.items)
             general = "second_order" if covered and len(scale.domains) > 2 else "bifactor"
             own = [model(scale, each) for each in plan.structure or (general, "correlated", "unidimensional")]
-            # Domains that are all one trait leave nothing for a hierarchy to estimate.
-            one_trait = not plan.structure and not own[0].proper and own[-1].met
-            judged[scale.name] = own[-1 if one_trait else 0]
+            judged[scale.name] = own[0]
+            if not plan.structure and not own[0].proper:
+                # Two domains often can't tell a bifactor model's loadings apart.
+                if covered and (higher := model(scale, "second_order")).proper:
+                    judged[scale.name] = higher
+                elif own[-1].met:  # domains that are all one trait leave a hierarchy nothing to estimate
+                    judged[scale.name] = own[-1]
             continue
         own = [
             model(scale, each) if each == "unidimensional" else model(whole, each)
@@ -182,11 +192,17 @@ def _models(sample: Sample, plan: CfaPlan) -> tuple[list[Model], dict[str, Model
 
 def _fitted(sample: Sample, name: str, scale: Scale, options: dict[str, Any]) -> Model:
     announce(f"Fitting the factor model: {name}")
+    scale = scale.completed if options["missing"] == "pairwise" else scale
     fit = sample.tried(scale, lambda: fit_cfa(scale.answers, scale.instrument, **options))
     row = {"model": name, "estimator": options["estimator"].upper(), "n": len(scale.answers)}
     if isinstance(fit, str):
         return Model(name, scale, fit, row | not_evaluable(fit))
     row |= picked(fit, INDICES) | {"n": fit.nobs}
+    if scale.drawn:
+        row |= {
+            key: min(row[key] / scale.real**0.5, 1) for key in ("rmsea", "rmsea_low", "rmsea_high", "srmr")
+        }
+        row |= {key: max(1 - (1 - row[key]) / scale.real, 0) for key in ("cfi", "tli") if row[key] < 1}
     if not fit.proper or not fit.df:
         why = " ".join(fit.problems) or "The model has no degrees of freedom to test its fit."
         return Model(name, scale, fit, row | not_evaluable(why))

@@ -8,10 +8,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from psychoval.data.plans.base import AlsoWritten, Code, Many, PlanModel
 from psychoval.errors import suggestion
 from psychoval.report.numbers import number
-from psychoval.workflows.validate.analyses.structure.sample import SWITCHED, SamplePlan, Scale
+from psychoval.workflows.validate.analyses.structure.sample import MOST_ORDINAL, SWITCHED, SamplePlan, Scale
 from psychoval.workflows.validate.study_plan import Criteria, Share, StudyPlan
 
-MOST_ORDINAL = 11  # categories, as of a 0-10 rating
 StructureName = Literal["unidimensional", "correlated", "second_order", "bifactor"]
 
 

@@ -12,12 +12,12 @@ from psychoval.data.plans.base import AlsoWritten, Many
 from psychoval.diagnostics.dif import logistic
 from psychoval.diagnostics.dif.detect import detect_dif
 from psychoval.diagnostics.multiplicity import benjamini_hochberg
-from psychoval.errors import listing
+from psychoval.errors import PsychovalError, listing
+from psychoval.irt.fitting.estimation import WIDEST_PRIOR
 from psychoval.progress import announce
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number
 from psychoval.report.prose import joined
-from psychoval.workflows.validate.analyses.item_models.dif import WEAK_PRIOR
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.analyses.structure.sample import (
     ALPHA,
@@ -89,20 +89,24 @@ def regressions(sample: Sample, scale: Scale, column: str) -> logistic.LogisticD
         found.table["p_adjusted"] = benjamini_hochberg(found.table["p_13"].to_numpy())
         found.table["biased"] = found.table["important"] & (found.table["p_adjusted"] < STRICT_ALPHA)
         if found.table["biased"].any():
-            found.table.loc[_unconfirmed(sample, scale, column), "biased"] = False
+            found.table.loc[_unconfirmed(sample, scale, column, found.table["biased"]), "biased"] = False
     return found
 
 
-def _unconfirmed(sample: Sample, scale: Scale, column: str) -> list[str]:
+def _unconfirmed(sample: Sample, scale: Scale, column: str, flagged: pd.Series) -> list[str]:
     """A short scale's score is too coarse to match groups that differ. The Wald tests match on theta."""
-    groups, fewest = scale.answers[column], sample.smallest_group
-    wald = sample.tried(
-        scale,
-        lambda: detect_dif(scale.answers, groups, scale.instrument, prior=WEAK_PRIOR, smallest_group=fewest),
-    )
-    if isinstance(wald, str) or wald.problems:
+    try:
+        wald = detect_dif(
+            scale.answers,
+            scale.answers[column],
+            scale.instrument,
+            anchors=list(flagged.index[~flagged]) or None,
+            prior=WIDEST_PRIOR,
+            smallest_group=sample.smallest_group,
+        )
+    except (PsychovalError, np.linalg.LinAlgError):
         return []
-    return list(wald.table.index[wald.table["p_adjusted"] >= ALPHA])
+    return [] if wald.problems else list(wald.table.index[wald.table["p_adjusted"] >= ALPHA])
 
 
 def _columns(plan: StudyPlan) -> Sequence[str]:

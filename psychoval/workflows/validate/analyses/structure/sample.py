@@ -3,18 +3,23 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
+from psychoval.data.gates import skipped_by_severity
 from psychoval.data.instrument import Instrument
 from psychoval.data.levels import code_key, fold, label
 from psychoval.data.plans.base import AlsoWritten, Level, Many, PlanModel
 from psychoval.diagnostics.dif.groups import SMALLEST_GROUP
 from psychoval.diagnostics.item_curves import ItemCurves
+from psychoval.diagnostics.skips import filled_answers, real_shares, with_skips_filled
 from psychoval.errors import PlanError, PsychovalError, listing, suggestion
+from psychoval.irt.fitting.confirmatory import fit_irt
+from psychoval.irt.fitting.estimation import WIDEST_PRIOR
 from psychoval.report.document import Column, Figure, Paragraph, Table
 from psychoval.report.numbers import number
 from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
@@ -27,9 +32,9 @@ T = TypeVar("T")
 Verdicts = Sequence[tuple[str, Criterion]]  # each with the name of its scale
 ALPHA = 0.05
 MOST_CURVES = 8
+MOST_ORDINAL = 11  # categories, as of a 0-10 rating
 FEWEST_TO_JUDGE = 100  # with fewer patients, these models' verdicts are too often wrong
 SMALL_GROUP = 200
-OFTEN_SKIPPED = 0.05
 
 
 def _switched(value: Any) -> Any:
@@ -77,6 +82,8 @@ class Scale:
     instrument: Instrument
     answers: pd.DataFrame  # as given; with the columns that were asked for
     copies: str  # the doubt that two items with the same answers cast
+    drawn: str = ""  # says which blanks were filled in
+    real: float = 1  # the share of a misfit's square that shows, since drawn answers can't misfit
 
     @property
     def items(self) -> list[str]:
@@ -98,19 +105,37 @@ class Scale:
     @cached_property
     def skipped(self) -> str:
         """Names the items that are left out by other patients than those who answer, as after a gate."""
-        blank = self.answers[self.items].isna()
-        if not len(often := blank.columns[blank.mean().between(OFTEN_SKIPPED, 1, inclusive="left")]):
-            return ""
-        scores, found = self.answers[self.items].astype(float), []
-        z = (scores - scores.mean()) / scores.std()
-        for item in often:
-            others = z[blank[item]]
-            gaps = others.mean().abs() / (1 - blank[item].mean())
-            if ((gaps > 0.5) & (others.mean().abs() * np.sqrt(others.count()) > 4)).any():
-                found.append(item)
-        if not found:
+        chosen = skipped_by_severity(self.answers[self.items].to_numpy(float, na_value=np.nan))
+        if not (found := list(compress(self.items, chosen))):
             return ""
         return f"Who answers {listing(found, 4)} depends on other answers, which can distort this analysis."
+
+    @cached_property
+    def completed(self) -> Self:
+        """With the blanks that depend on other answers drawn from a graded model, if one can be fitted."""
+        if not self.skipped or any(len(self.instrument.codes_of(item)) > MOST_ORDINAL for item in self.items):
+            return self
+        structure = "correlated" if self.domains else "unidimensional"
+        try:
+            fit = fit_irt(
+                self.answers, self.instrument, structure=structure, domains=self.domains, prior=WIDEST_PRIOR
+            )
+        except PsychovalError:
+            return self
+        if fit.problems or not (notes := with_skips_filled(fit)[1]):
+            return self
+        shares = real_shares(fit)
+        real = float(np.mean(shares[np.triu_indices(len(shares), 1)] ** 2))
+        return replace(self, answers=filled_answers(fit, self.answers), drawn=notes[0], real=real)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{self.drawn} Standard errors would be too small, and are left out."] if self.drawn else []
+
+    def with_sound_errors(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Without its standard errors and intervals, if they count drawn answers as real."""
+        errors = table.columns.intersection(["se", "ci_low", "ci_high"]) if self.drawn else []
+        return table.assign(**dict.fromkeys(errors, np.nan))
 
     def judged(self, met: bool, reason: str = "", doubt: str = "", n: int | None = None) -> Row:
         """The verdict, unless the data can't carry it: skip patterns can make a sound scale fail."""
@@ -118,7 +143,7 @@ class Scale:
             return not_evaluable(f"A verdict needs {FEWEST_TO_JUDGE} patients (n = {n}).")
         if not met and self.skipped:
             return not_evaluable(f"{reason} {self.skipped}".strip())
-        return verdict(met, doubt or self.copies, reason)
+        return verdict(met, doubt or self.copies, f"{reason} {self.drawn}".strip())
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,13 +91,15 @@ class Monotonicity(Analysis):
             return None
         sample, limits = Sample.of(scope, plan.monotonicity), ScalingLimits.of(plan)
         verdicts, scales, items, notes = [], [], [], []
-        for scale in sample.scales(FEWEST_ITEMS):
+        for scale in (each.completed for each in sample.scales(FEWEST_ITEMS)):
             found = sample.tried(scale, partial(scalability, scale.answers, scale.instrument))
             verdicts.append((scale.name, _monotone(scale, found, limits)))
             if not isinstance(found, str):
-                scales.append(pd.DataFrame([scale.row | {"n": found.n, "h": found.h, "se": found.se}]))
-                items.append(found.table.reset_index().assign(score=scale.name))
-                notes += sample.about(scale.name, (f"Monotonicity: {note}" for note in found.notes))
+                whole = pd.DataFrame([scale.row | {"n": found.n, "h": found.h, "se": found.se}])
+                scales.append(scale.with_sound_errors(whole))
+                items.append(scale.with_sound_errors(found.table.reset_index().assign(score=scale.name)))
+                said = [*found.notes, *scale.notes]
+                notes += sample.about(scale.name, (f"Monotonicity: {note}" for note in said))
         if not verdicts:
             return None
         by_item = stacked(items, "score item h se comparisons violations largest p_value flagged")
@@ -143,13 +145,16 @@ def _monotone(scale: Scale, found: Scalability | str, limits: ScalingLimits) -> 
     items = found.table.reindex(scale.items)
     low = items["h"] <= least
     flat = low & (stated | (items["h"] - ndtri(ALPHA / len(items)) * items["se"] < FLAT))
-    unclear = low & ~flat & (items["h"] + ndtri(ALPHA) * items["se"] <= 0)
+    unchecked = items["p_value"].isna()  # too few answers for two groups by rest score
+    rises = items["h"] + ndtri(ALPHA) * items["se"] > 0
+    unclear = (low | unchecked) & ~flat & ~rises
     faults = {
         "Low H": listing(items.index[flat]),
         "Falls": listing(items.index[items["flagged"].eq(True)]),
     }
     reason = " ".join(f"{fault}: {named}." for fault, named in faults.items() if named)
-    untested = listing(items.index[items["h"].isna() | items["p_value"].isna() | unclear])
+    untested, by_h = listing(items.index[unclear]), listing(items.index[unchecked & ~unclear])
+    noted = f"{reason} Judged by H alone, for want of answers: {by_h}.".strip() if by_h else reason
     clauses = {
         "Low H": f"Mokken's H is {number(least)} or less for",
         "Falls": "answers do not rise steadily with the rest of the score for",
@@ -160,7 +165,7 @@ def _monotone(scale: Scale, found: Scalability | str, limits: ScalingLimits) -> 
         name,
         rule,
         result,
-        **scale.judged(not reason, reason, f"Could not be checked: {untested}." * bool(untested)),
+        **scale.judged(not reason, noted, f"Could not be checked: {untested}." * bool(untested)),
     ).worded(
         joined(said, clauses=True), MINOR, caveat=f"No check was possible for {untested}." * bool(untested)
     )
