@@ -38,4 +38,4 @@ def test_drafts_choose_the_anchors_that_full_fits_would(monkeypatch):
     monkeypatch.setattr(wald, "MANY_PATIENTS", np.inf)
     slow = pv.detect_dif(answers, group)
     assert quick.anchors == slow.anchors and not {"q2", "q5"} & set(quick.anchors)
-    np.testing.assert_allclose(quick.table["statistic"], slow.table["statistic"], rtol=1e-9)
+    np.testing.assert_allclose(quick.table["statistic"], slow.table["statistic"], rtol=1e-3)

@@ -52,11 +52,17 @@ def _determined(found: Estimate, first: Ints, second: Ints) -> bool:
 
 
 def _test(
-    model: GroupedModel, free: Bools, tested: Bools, hold_distributions: bool = False, drafted: bool = False
+    model: GroupedModel,
+    free: Bools,
+    tested: Bools,
+    earlier: Tests,
+    hold_distributions: bool = False,
+    drafted: bool = False,
 ) -> Tests:
     if not tested.any():
         return {}
-    found = model.freed(free, hold_distributions, drafted)
+    starts = {item: test.estimate for item, test in earlier.items() if test.kind == "Wald"}
+    found = model.freed(free, starts, hold_distributions, drafted)
     unstable = np.nonzero(found.runaway | flat_items(found))[1]
     tests = {}
     for item in np.flatnonzero(tested).tolist():
@@ -67,7 +73,7 @@ def _test(
         tests[item] = ItemTest(found, *_wald(found, *whole), *_wald(found, *slopes))
         if item in unstable:
             # The Wald statistic shrinks to nothing as a slope runs away; the likelihood ratio does not.
-            held = model.freed(free & (np.arange(len(free)) != item), hold_distributions)
+            held = model.freed(free & (np.arange(len(free)) != item), hold_distributions=hold_distributions)
             ratio = max(2 * (found.llf - held.llf), 0)
             tests[item] = replace(
                 tests[item], statistic=ratio, slope_statistic=np.nan, kind="likelihood ratio"
@@ -76,12 +82,15 @@ def _test(
 
 
 def wald2(model: GroupedModel) -> Tests:
-    return _test(model, model.shared, model.dispensable(model.shared), hold_distributions=True)
+    return _test(model, model.shared, model.dispensable(model.shared), {}, hold_distributions=True)
 
 
-def anchored(model: GroupedModel, anchors: Bools, drafted: bool = False) -> Tests:
+def anchored(
+    model: GroupedModel, anchors: Bools, earlier: Tests | None = None, drafted: bool = False
+) -> Tests:
     """Other items against all anchors; then the anchors, a fold at a time, against the remaining ones."""
-    tests = _test(model, ~anchors, model.shared & ~anchors, drafted=drafted)
+    earlier = earlier or {}
+    tests = _test(model, ~anchors, model.shared & ~anchors, earlier, drafted=drafted)
     factors = model.factor_of
     strength = np.abs(model.base.parameters(model.pooled.x)[0][np.arange(len(factors)), factors])
     location = model.base.parameters(model.pooled.x)[1][model.base.patterns.boundaries.first]
@@ -92,7 +101,7 @@ def anchored(model: GroupedModel, anchors: Bools, drafted: bool = False) -> Test
         singly = np.arange(len(anchors)) == order[fold::FOLDS, None]
         together = singly.any(axis=0)
         for held_out in singly if model.unlinked(anchors & ~together).any() else [together]:
-            tests |= _test(model, ~anchors | held_out, held_out, drafted=drafted)
+            tests |= _test(model, ~anchors | held_out, held_out, earlier | tests, drafted=drafted)
     return tests
 
 
@@ -105,8 +114,9 @@ def purified(model: GroupedModel) -> tuple[Tests, Bools]:
     anchors = model.shared
     fewest = np.maximum(np.bincount(factors, anchors) // 3, 2)
     drafted = model.pooled.model.nobs > MANY_PATIENTS
+    tests: Tests = {}
     for _ in range(MOST_ROUNDS):
-        tests = anchored(model, anchors, drafted)
+        tests = anchored(model, anchors, tests, drafted)
         # With several factors a runaway fit is slow, and freeing more items only makes it worse.
         if model.base.factors > 1 and any(test.estimate.runaway.any() for test in tests.values()):
             break
@@ -122,5 +132,7 @@ def purified(model: GroupedModel) -> tuple[Tests, Bools]:
         if (kept == anchors).all():
             break
         announce(f"Testing again on {kept.sum()} of {len(kept)} items as anchors")
-        anchors, tests = kept, {}
-    return anchored(model, anchors) if drafted or not tests else tests, anchors
+        anchors = kept
+    else:
+        return anchored(model, anchors, tests), anchors
+    return anchored(model, anchors, tests) if drafted else tests, anchors

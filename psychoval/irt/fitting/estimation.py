@@ -35,6 +35,7 @@ REFERENCE_PATIENTS = 500  # errors of integration add up over patients, so beyon
 # The first climb is only a start for the finer nodes.
 ROUGH_GAIN = 5e-5  # 0.01 SE, which spares a second climb where the coarse nodes prove enough
 ROUGH_GAIN_OF_RIVAL_STARTS = 1e-3  # enough to tell which start climbs highest
+DRAFT_GAIN = 0.01  # 0.14 SE over all parameters together
 OPENING_GAIN = 0.1  # on the fewest adaptive nodes, whose own errors are larger than this
 MANY_PATIENTS = 5000  # the coarsest nodes never suffice for more, so their maximum is only approached...
 ROUGH_GAIN_A_PATIENT = 1e-6  # ... to within this
@@ -273,8 +274,13 @@ def _first_climb(model: Model, x: Floats, level: int, tolerance: float) -> tuple
 @own_threads()
 def draft(model: Model, start: Floats) -> Estimate:
     """A fit on the coarsest nodes, with the information of a sample. It is for choices, not for reports."""
-    surface, point, _ = _first_climb(model, start, 0, ROUGH_GAIN)
-    covariance, upward = _covariance(surface.quick(point.x, SAMPLED))
+    surface = Surface(model, start, 0)
+    point = surface.quick(start, SAMPLED)
+    covariance, upward = _covariance(point)
+    point = ascend(surface.quick, point, covariance, DRAFT_GAIN, STEPS_A_ROUND)[0]
+    if upward is not None or np.abs(point.x - start).max() > SETTLED_MOVE:
+        surface, point, _ = _first_climb(model, point.x, 0, DRAFT_GAIN)
+        covariance, upward = _covariance(surface.quick(point.x, SAMPLED))
     if upward is not None:
         return estimate(model, [start])
     return Estimate(model, point.x, surface.llf(point), covariance, True, None, np.inf, False)

@@ -1,7 +1,9 @@
 """One structure fitted to several groups, with some items equal in all and the others free to differ."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import MappingProxyType
 
 import numpy as np
 
@@ -97,8 +99,17 @@ class GroupedModel:
             x = np.r_[x, values]
         return estimate(Model(tuple(groups), self.pooled.model.prior), [x])
 
-    def freed(self, items: Bools, hold_distributions: bool = False, drafted: bool = False) -> Estimate:
-        """With these items free to differ; the focal distributions may be held where `equal` put them."""
+    def freed(
+        self,
+        items: Bools,
+        earlier: Mapping[int, Estimate] = MappingProxyType({}),
+        hold_distributions: bool = False,
+        drafted: bool = False,
+    ) -> Estimate:
+        """With these items free to differ; the focal distributions may be held where `equal` put them.
+
+        An item starts where it ended in its `earlier` fit.
+        """
         model, x, count = self.equal.model, self.equal.x, self.base.item_parameter_count
         # The first group that was asked an item keeps its parameters, and each later one gets its own.
         differs = items & self.asked & (self.asked.cumsum(axis=0) > 1)
@@ -114,6 +125,11 @@ class GroupedModel:
             positions = np.flatnonzero(self.own & own_items[self.base.item_of])
             x, index[positions] = np.r_[x, x[index[positions]]], len(x) + np.arange(len(positions))
             groups.append(replace(group, index=index, constants=constants))
+        for item in sorted(earlier.keys() & np.flatnonzero(items).tolist()):
+            for group, before in zip(groups, earlier[item].model.groups, strict=True):
+                own = np.r_[self.positions(item), count : len(group.index)]
+                own = own[group.index[own] >= 0]
+                x[group.index[own]] = before.values(earlier[item].x)[own] / group.constants[own]
         used = np.unique(np.concatenate([group.index[group.index >= 0] for group in groups]))
         renumbered = [
             replace(group, index=np.where(group.index < 0, -1, used.searchsorted(group.index)))
