@@ -63,11 +63,11 @@ def selectively_answered(responses: Responses) -> Bools:
     largest, tests = np.zeros((2, len(blanks))), 0
     for item in range(-1, len(given)):
         if item < 0:
-            seen, features = np.ones(len(mean)), mean[:, None]
+            seen, features = np.ones(len(mean), bool), mean[:, None]
         else:
             own = patterns[:, [item]]
             seen, features = answered[:, item], np.hstack([own, own == np.arange(own.max() + 1)])
-        n = max(counts @ seen, 1)
+        n = max(float(counts @ seen), 1)
         features = (features - counts * seen @ features / n) * seen[:, None]
         share = (blanks @ seen / n)[:, None]
         chi2 = (blanks @ features) ** 2 / (share * (1 - share) * (counts @ features**2)).clip(1e-6)

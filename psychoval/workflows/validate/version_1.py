@@ -69,7 +69,7 @@ def superseded_apart(file: str, content: Any) -> tuple[Any, list[Any]]:
     def rest(name: str, part: Any) -> Any:
         if isinstance(part, dict):
             held = name in FILED_AS.values()
-            inner = {key: rest(name if held else FILED_AS.get(key, key), own) for key, own in part.items()}
+            inner = {key: rest(name if held else FILED_AS.get(key) or key, own) for key, own in part.items()}
             return {key: value for key, value in inner.items() if key not in ("ranges", "recommended")}
         if isinstance(part, list) and all(isinstance(row, dict) for row in part):
             dropped = next(
