@@ -205,3 +205,10 @@ def test_a_total_of_two_domains_is_judged_where_the_bifactor_model_is_improper()
     assert (loadings**2).tolist() == pytest.approx([correlated.factor_correlations["A"]["B"]] * 2, abs=1e-4)
     row = validated(frame, domains=domains)["Factor structure (CFA)"]
     assert row.status == "met" and row.result.startswith("Second-order")
+
+
+def test_slopes_that_only_look_equal_do_not_make_an_item_misfit():
+    frame = answers([7, 500271290, 12], 300, 40, 2, apart=0.5)
+    assert "S-X2" in judged(frame, 2, structure="rasch")["Item fit"].reason
+    found = judged(frame, 2)
+    assert found["Item fit"].status == "met" and found["IRT model fit"].result.startswith("One factor")

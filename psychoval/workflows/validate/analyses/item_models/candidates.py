@@ -12,6 +12,7 @@ from psychoval.diagnostics.c2 import GlobalFit, global_fit
 from psychoval.diagnostics.dependence import LocalDependence, local_dependence
 from psychoval.diagnostics.modification import Modifications
 from psychoval.diagnostics.reliability import Omega, omega
+from psychoval.diagnostics.s_x2 import ItemFit, item_fit
 from psychoval.errors import ModelError, NotEvaluableError, listing
 from psychoval.irt.fitting.exploratory import ExploratoryFit
 from psychoval.irt.fitting.fit import Fit, restraint_notes
@@ -90,6 +91,10 @@ class Candidate:
     def dependence(self) -> LocalDependence:
         assert self.fit
         return local_dependence(self.fit)
+
+    @cached_property
+    def item_fit(self) -> ItemFit | str:
+        return or_reason(partial(item_fit, self.fit)) if self.fit else self.reason
 
     @cached_property
     def indices(self) -> Omega:

@@ -13,9 +13,7 @@ from scipy.special import chndtr
 from psychoval.diagnostics.modification import Split
 from psychoval.diagnostics.multiplicity import benjamini_hochberg, bonferroni
 from psychoval.diagnostics.rest_scores import rest_scores
-from psychoval.diagnostics.s_x2 import ItemFit
 from psychoval.diagnostics.skips import real_shares
-from psychoval.irt.fitting.fit import Fit
 from psychoval.irt.fitting.structures import Domains
 from psychoval.runs.stored import Stored
 from psychoval.workflows.validate.analyses.item_models.candidates import Candidate
@@ -61,7 +59,6 @@ def find_defects(
     models: Mapping[str, Candidate],
     chosen: Candidate,
     declared: Domains,
-    item_fit: ItemFit | str,
     plan: CalibrationPlan,
 ) -> Defects:
     limits, one_factor = plan.criteria, models["unidimensional"]
@@ -89,9 +86,7 @@ def find_defects(
     if limits.local_dependence:
         standardized = chosen.dependence.table["standardized"]
         dependent = standardized.index[standardized > limits.local_dependence]
-    return Defects(
-        split_model, splits, divided, pair_model, pairs, dependent, _items(chosen.fit, item_fit, limits)
-    )
+    return Defects(split_model, splits, divided, pair_model, pairs, dependent, _items(chosen, limits))
 
 
 def _splits(model: Candidate, declared: Domains) -> dict[str, Split | None] | str:
@@ -123,18 +118,22 @@ def _dependent(pairs: pd.DataFrame | str) -> pd.Index:
     return pairs[pairs["dependent"]].sort_values("correlation", key=abs, ascending=False).index
 
 
-def _items(fit: Fit, item_fit: ItemFit | str, limits: IrtCriteria) -> pd.DataFrame:
-    rest, alpha = rest_scores(fit, limits.item_rest), limits.false_discovery_rate
-    if isinstance(item_fit, str):
-        table = pd.DataFrame(np.nan, rest.index, S_X2_COLUMNS)
-    else:
-        table = item_fit.table
-        statistic, df = table["statistic"].to_numpy(), table["df"].to_numpy()
-        n = item_fit.n * real_shares(fit).diagonal() ** 2
-        # Thin cells make a test against no misfit at all too ready to find some.
-        p_large = benjamini_hochberg(1 - chndtr(statistic, df, n * limits.item_misfit**2))
-        table = table.assign(w=np.sqrt((statistic - df).clip(0) / n), p_large=p_large)
-    table = table.join(rest)
+def sized_s_x2(model: Candidate, limits: IrtCriteria) -> pd.DataFrame:
+    """With each item's size `w`, and `p_large` for a size above the limit."""
+    assert model.fit
+    if isinstance(found := model.item_fit, str):
+        return pd.DataFrame(np.nan, pd.Index(model.fit.responses.names, name="item"), S_X2_COLUMNS)
+    statistic, df = found.table["statistic"].to_numpy(), found.table["df"].to_numpy()
+    n = found.n * real_shares(model.fit).diagonal() ** 2
+    # Thin cells make a test against no misfit at all too ready to find some.
+    p_large = benjamini_hochberg(1 - chndtr(statistic, df, n * limits.item_misfit**2))
+    return found.table.assign(w=np.sqrt((statistic - df).clip(0) / n), p_large=p_large)
+
+
+def _items(model: Candidate, limits: IrtCriteria) -> pd.DataFrame:
+    assert model.fit
+    alpha = limits.false_discovery_rate
+    table = sized_s_x2(model, limits).join(rest_scores(model.fit, limits.item_rest))
     stated = (table["p_adjusted"] < alpha) & (table["rmsea"] >= (limits.rmsea or np.inf))
     disordered = [f"scores {row.lower:g} and {row.higher:g} out of order" for row in table.itertuples()]
     misfit = np.select(

@@ -11,7 +11,7 @@ import pandas as pd
 from psychoval.data.instrument import Instrument
 from psychoval.diagnostics.dependence import LocalDependence
 from psychoval.diagnostics.dif.detect import Dif
-from psychoval.diagnostics.s_x2 import ItemFit, item_fit
+from psychoval.diagnostics.s_x2 import ItemFit
 from psychoval.errors import NotEvaluableError
 from psychoval.irt.banks.bank import Bank
 from psychoval.irt.fitting.confirmatory import fit_irt, fit_responses
@@ -21,7 +21,7 @@ from psychoval.irt.fitting.problems import unlinked_problem
 from psychoval.irt.fitting.responses import Responses, prepare
 from psychoval.irt.fitting.structures import Domains
 from psychoval.runs.stored import Stored, picked
-from psychoval.workflows.validate.analyses.item_models.candidates import Candidate, comparison, or_reason
+from psychoval.workflows.validate.analyses.item_models.candidates import Candidate, comparison
 from psychoval.workflows.validate.analyses.item_models.defects import Defects, find_defects
 from psychoval.workflows.validate.analyses.item_models.dif import dif_tests
 from psychoval.workflows.validate.analyses.item_models.dimensions import Dimensions, find_dimensions
@@ -131,7 +131,7 @@ def analyse(
     by_visit = {visit: models[structure]} | {
         name: refit for (name, _), refit in zip(later, refits, strict=True)
     }
-    items, fitted = or_reason(partial(item_fit, fit)), models
+    fitted = models
     if published:
         refit = partial(fit_irt, sample, instrument, model=families, prior=plan.prior)
         fitted = {structure: Candidate.tried(STRUCTURE_LABELS[structure], refit)}
@@ -146,10 +146,8 @@ def analyse(
         fit=fit,
         parameters=fit.summary(),
         dependence=models[structure].dependence,
-        item_fit=items,
-        defects=find_defects(
-            fitted, models[structure], domains if source == "instrument" else {}, items, plan
-        ),
+        item_fit=models[structure].item_fit,
+        defects=find_defects(fitted, models[structure], domains if source == "instrument" else {}, plan),
         dif=dif_tests(plan, instrument, sample, settings | {"smallest_group": fewest}),
         scoring=decide_scoring(models, structure, instrument.domains or domains, plan.criteria),
         refits=refits,

@@ -8,6 +8,7 @@ from psychoval.irt.fitting.confirmatory import fit_responses
 from psychoval.irt.fitting.responses import Responses
 from psychoval.irt.fitting.structures import Domains
 from psychoval.workflows.validate.analyses.item_models.candidates import Candidate, lowest_bic
+from psychoval.workflows.validate.analyses.item_models.defects import sized_s_x2
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan, IrtCriteria
 
 STRUCTURE_LABELS = {
@@ -19,8 +20,8 @@ STRUCTURE_LABELS = {
 RULES = (
     "Unless the plan names a model, the first of these that converges and fits (by its RMSEA or, unless the "
     "plan states one, by a C2 within chance) is chosen: Rasch-like, if its BIC is below the one-factor "
-    "model's; one factor (2PL, graded or partial "
-    "credit); bifactor, if its general factor dominates; correlated factors; any other. If none fits, the "
+    "model's and no item's S-X2 shows a large misfit; one factor (2PL, graded or partial credit); "
+    "bifactor, if its general factor dominates; correlated factors; any other. If none fits, the "
     "lowest BIC with free slopes decides, but a bifactor model whose general factor does not dominate gives "
     "way to correlated factors."
 )
@@ -56,6 +57,11 @@ def general_factor_dominates(indices: Omega, criteria: IrtCriteria) -> bool:
     return indices.ratio >= criteria.omega_ratio and indices.ecv >= criteria.ecv
 
 
+def _an_item_misfits(model: Candidate, limits: IrtCriteria) -> bool:
+    """With many items the BIC favours equal slopes, though some differ enough to fail a sound item."""
+    return bool((sized_s_x2(model, limits)["p_large"] < limits.false_discovery_rate).any())
+
+
 def choose_structure(models: dict[str, Candidate], plan: CalibrationPlan) -> tuple[str, str]:
     """The structure, and why it was chosen."""
     if plan.structure:
@@ -66,6 +72,8 @@ def choose_structure(models: dict[str, Candidate], plan: CalibrationPlan) -> tup
     if "rasch" in good and not good["rasch"].close(plan.criteria):
         del good["rasch"]  # that chance could explain its misfit is no evidence of equal slopes
     if "rasch" in good and good["rasch"].bic < models["unidimensional"].bic:
+        if "unidimensional" in good and _an_item_misfits(good["rasch"], plan.criteria):
+            return "unidimensional", "it fits, and equal slopes leave an item with a large misfit"
         return "rasch", "it fits, and freeing the slopes does not lower the BIC"
     if models["unidimensional"].sound and models["unidimensional"].saturated:
         return "unidimensional", "three items can't show more factors, and equal slopes do no better"
