@@ -78,6 +78,14 @@ def test_pdf_has_bookmarks_and_keeps_text_as_text(pages):
     assert " ".join(pdf_pages(content)).count(TRICKY) >= 8
 
 
+def test_a_word_processor_keeps_a_minus_with_its_number():
+    text = "From 3-4 to -1.45 points"
+    pages = lay_out(Document("Title", "Study", [Section("Change", [Paragraph(text)])]), 100)
+    paragraph = Word(io.BytesIO(docx.write(pages))).paragraphs[-1]
+    assert paragraph.text == text and paragraph._p.xml.count("noBreakHyphen") == 1
+    assert rb"From 3-4 to \_1.45 points" in rtf.write(pages)
+
+
 def test_each_rtf_page_has_the_study_the_population_the_footnotes_and_its_number(pages, program, tmp_path):
     (tmp_path / "report.rtf").write_bytes(rtf.write(pages))
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"

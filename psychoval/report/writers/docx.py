@@ -16,6 +16,7 @@ from psychoval.report.writers.pages import (
     ALERT,
     GREY,
     INK,
+    MINUS_IN_TEXT,
     RULE,
     STATUS_COLOURS,
     Exhibit,
@@ -127,7 +128,9 @@ def _element(xml: str) -> Any:
 
 
 def _run(text: str, look: str = "") -> str:
-    lines = (f'<w:t xml:space="preserve">{escape(line)}</w:t>' for line in text.split("\n"))
+    start = '<w:t xml:space="preserve">'
+    text = MINUS_IN_TEXT.sub(f"</w:t><w:noBreakHyphen/>{start}", escape(text))
+    lines = (f"{start}{line}</w:t>" for line in text.split("\n"))
     return f"<w:r><w:rPr>{look}</w:rPr>{'<w:br/>'.join(lines)}</w:r>"
 
 

@@ -26,6 +26,8 @@ from psychoval.report.document import (
 from psychoval.report.writers.grids import Grid, grids, printable
 from psychoval.report.writers.pictures import Picture, draw_all
 
+# A word processor would end a line at it, and so part a number from its sign.
+MINUS_IN_TEXT = re.compile(r"(?<= )-(?=\d)")
 TALLEST_PICTURE = 7.4  # inches, which leaves room for a caption and footnotes
 INK, RULE, GREY, ALERT = "17365D", "C9CED6", "555B66", "FFF4E0"
 STATUS_COLOURS = {"met": "00664A", "not met": "B33A00", "not evaluable": GREY}

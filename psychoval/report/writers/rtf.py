@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from psychoval.report.writers.grids import PADDING, TEXT_WIDTH, Grid, line_count
-from psychoval.report.writers.pages import Exhibit, Heading, Pages, Text
+from psychoval.report.writers.pages import MINUS_IN_TEXT, Exhibit, Heading, Pages, Text
 
 HEADING_SIZES = {1: 28, 2: 24, 3: 21, 4: 20}  # half points
 TEXT_LOOKS = {
@@ -66,7 +66,8 @@ def _code(found: re.Match[str]) -> str:
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"[^ -~]", _code, re.sub(r"[\\{}]", r"\\\g<0>", text))
+    text = MINUS_IN_TEXT.sub(r"\\_", re.sub(r"[\\{}]", r"\\\g<0>", text))
+    return re.sub(r"[^ -~]", _code, text)
 
 
 def _field(name: str) -> str:

@@ -235,7 +235,8 @@ class Scope(Cohort):
         scores = list(shown["score"].unique()) if "score" in shown else []
         heading = self.heading(frame.get("visit", ()) if visits is None else visits)
         if len(scores) > 1:
-            finding = f"{finding} {self._unmet_elsewhere(frame, scores[0])}".strip()
+            if any(column.key == "status" for column in columns):
+                finding = f"{finding} {self._unmet_elsewhere(frame, scores[0])}".strip()
             if len(scores) > MANY_SCORES and len(fewer := self._at_outer_visits(shown, columns)) < len(shown):
                 shown, footnotes = fewer, [*footnotes, OUTER_VISITS]
             shown = shown.assign(score=shown["score"].map(self.score_labels))
@@ -252,7 +253,7 @@ class Scope(Cohort):
             return ""
         short = frame.loc[(frame["status"] == NOT_MET) & (frame["score"] != first), "score"].unique()
         named = joined(self.score_labels[name] for name in short)
-        return f"Among the other scores, the criterion is missed by {named or 'none'}."
+        return f"Of the other scores, {named or 'none'} miss{'es' * (len(short) < 2)} the criterion."
 
     def _at_outer_visits(self, rows: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
         keys = [column.key for column in columns]

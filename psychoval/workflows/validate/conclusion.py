@@ -38,6 +38,7 @@ GROUPS, CHANGE, INDIVIDUALS = "compare groups", "measure change", "judge one pat
 ESSENTIAL = (STRUCTURE, CONSISTENCY, RELIABILITY, CRITERION, CONSTRUCT)
 FEWEST_TO_CONCLUDE, FEWEST_WITHOUT_RESERVE = 50, 100  # patients; where COSMIN grades evidence down
 IN_PROSE, IN_THE_TABLE = 3, 2  # clauses on one property
+LONG_CLAUSE = 70  # characters
 NO_CONTENT = (
     "These data can't show content validity: whether the items cover the concept, and whether patients "
     "understand them."
@@ -102,11 +103,7 @@ def conclude(validation: Validation, score: Score) -> Conclusion:
         uses.get(CHANGE, uses[GROUPS]),
         uses,
         statement,
-        [
-            sentence(joined(run_together(said)[:IN_PROSE], clauses=True))
-            for part in parts
-            if (said := _clauses(part, MET))
-        ],
+        [_in_prose(run_together(said)[:IN_PROSE]) for part in parts if (said := _clauses(part, MET))],
         [sentence(clause) for part in parts for clause in _clauses(part, NOT_MET)],
         list(dict.fromkeys(limits)),
         [_row(scope, each) for each in found.values()],
@@ -231,6 +228,13 @@ def _clauses(part: Property, status: str) -> list[str]:
     if status == NOT_MET or not said:
         said = [row.words or _plainly(row) for row in rows if status == NOT_MET or part.holds]
     return list(dict.fromkeys(said))
+
+
+def _in_prose(clauses: Sequence[str]) -> str:
+    """Clauses that are long, or qualified, each take a sentence."""
+    if any(", though " in clause or len(clause) > LONG_CLAUSE for clause in clauses):
+        return " ".join(map(sentence, clauses))
+    return sentence(joined(clauses, clauses=True))
 
 
 def _plainly(row: Criterion) -> str:

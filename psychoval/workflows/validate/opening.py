@@ -122,8 +122,13 @@ def _counted(scope: Scope, conclusions: Sequence[Conclusion]) -> str:
     for verdict, verb in verbs.items():
         labels = [scope.score_labels[each.score] for each in conclusions if each.verdict == verdict]
         if labels:
+            word = "or" if verdict == NOT_SUPPORTED else "and"
             every = "both scores" if len(labels) == 2 else f"all {len(labels)} scores"
-            said.append(verb.format(every if len(labels) == len(conclusions) else joined(labels, 20)))
+            if verdict == NOT_SUPPORTED:
+                every = "either score" if len(labels) == 2 else f"any of the {len(labels)} scores"
+            said.append(
+                verb.format(every if len(labels) == len(conclusions) else joined(labels, 20, word=word))
+            )
     use = "measuring change" if scope.follow_ups else "comparing groups"
     return f"For {use}, the evidence {'. It '.join(said)}."
 

@@ -60,7 +60,7 @@ def _facts(validation: Validation) -> dict[str, str]:
     return {
         "Instrument": f"{instrument.name}{size}{direction}",
         "Patients": "; ".join(f"{each.name}: {count(each.size)}" for each in validation.populations),
-        "Visits, in order": ", ".join(validation.visits),
+        "Visits, in order" if len(validation.visits) > 1 else "Visit": ", ".join(validation.visits),
     }
 
 

@@ -70,7 +70,9 @@ def _side_by_side(scope: Scope, criteria: pd.DataFrame) -> Table:
     frame = cells.reindex([score.name for score in scope.scores])[topics].fillna("")
     frame = frame.rename_axis(index="score", columns=None).reset_index()
     short = own.loc[own["status"] == NOT_MET, "score"].map(scope.score_labels).unique()
-    finding = f"Criteria are missed under {joined(short, 15)}." if len(short) else "No criterion is missed."
+    finding = (
+        f"Some criteria are missed for {joined(short, 15)}." if len(short) else "No criterion is missed."
+    )
     footnote = (
         "A fraction counts the criteria met, where the verdicts on a property differ. A blank: none applies "
         "to the score, or the plan gives it no measure. The criteria of a model of all items stand under one "
@@ -120,7 +122,7 @@ def main_estimates(validation: Validation) -> Table:
         "scales",
         "The scores, and their main estimates",
         frame,
-        [SCORE, *declared, *found],
+        [SCORE, *(column for column in declared if frame[column.key].any()), *found],
         finding,
         scope.heading(scope.data.visits),
         ["A range of estimates runs over the visits and the plan's measures."],

@@ -193,7 +193,7 @@ def hypothesis_table(scope: Scope, name: str, title: str, frame: pd.DataFrame, f
     related = rows["estimate"].abs().where(rows["expected_low"] != -rows["expected_high"])
     finding = ranged(
         rows.assign(size=related),
-        "Correlations with the related measures have a size of",
+        "The absolute correlation with related measures is",
         lambda row: f"{row.measure} at {row.visit}",
         "size",
     )

@@ -111,7 +111,7 @@ def _at_the_ends(rows: pd.DataFrame) -> str:
     lowest, highest = (
         "up to " * bool(len(rows) > 1 and end >= 0.0005) + share(end) for end in (floor, ceiling)
     )
-    return f"the floor holds {lowest} of patients and the ceiling {highest}"
+    return f"{lowest} of patients have the lowest possible score and {highest} the highest"
 
 
 def _histograms(scope: Scope, score: Score) -> list[Block]:

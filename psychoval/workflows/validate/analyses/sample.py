@@ -14,7 +14,7 @@ from psychoval.errors import DataError
 from psychoval.evidence.descriptives import STATISTICS, describe
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import count, number, percent
-from psychoval.report.prose import joined, sentence
+from psychoval.report.prose import in_a_sentence, joined, sentence
 from psychoval.runs.record_section import accounting_table
 from psychoval.workflows.validate.analyses.known_groups import GroupKeys
 from psychoval.workflows.validate.analyses.treatment import TreatmentKeys
@@ -111,13 +111,13 @@ def _characteristics(cohorts: Sequence[Cohort], everyone: Cohort) -> pd.DataFram
 def _described_in_words(scope: Scope, own: pd.DataFrame) -> str:
     """A bare code, such as 2, says nothing to a reader, and so is left to the table."""
     means = [
-        f"their mean {row.characteristic} is {number(row.mean, 1)}"
+        f"their mean {in_a_sentence(row.characteristic)} is {number(row.mean, 1)}"
         for row in own[own["level"] == ""].itertuples()
     ]
     levels = own[~own["level"].isin(["", MISSING, WITHHELD])]
     largest = levels.loc[levels.groupby("characteristic", sort=False)["n"].idxmax()]
     groups = [
-        f"“{row.level}” by {row.characteristic} ({percent(row.share)})"
+        f"{percent(row.share)} are “{row.level}” ({row.characteristic})"
         for row in largest.itertuples()
         if not re.fullmatch(r"-?[\d.]+", row.level)
     ]
@@ -125,7 +125,7 @@ def _described_in_words(scope: Scope, own: pd.DataFrame) -> str:
     if means:
         said.append(sentence(joined(means[:2])))
     if groups:
-        said.append(f"The largest {'groups are' if groups[1:] else 'group is'} {joined(groups[:2])}.")
+        said.append(f"Of the patients, {joined(groups[:2])}.")
     return " ".join(said)
 
 

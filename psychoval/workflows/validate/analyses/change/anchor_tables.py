@@ -25,7 +25,7 @@ def anchor_table(scope: Scope, change: ChangeEvidence) -> Table:
     rows, lead = scope.lead_in(change.anchors)
     finding = ranged(
         rows.assign(size=rows["estimate"].abs()),
-        "Correlations between an anchor and the change in the score have a size of",
+        "The absolute correlation between anchor and change in the score is",
         lambda row: f"{row.anchor} at {row.visit}",
         "size",
     )

@@ -298,7 +298,9 @@ def dependence_blocks(found: Analyses, limits: IrtCriteria, sample: str) -> list
         marked = f"a pair above {limit:g}"
     else:
         pairs = pairs.join(tested.drop(columns="n"))
-        finding = f"{on_dependence(defects.dependent)} {tested['z'].count():,} pairs were tested."
+        finding = (
+            f"The test covers {counted(tested['z'].count(), 'pair')}. {on_dependence(defects.dependent)}"
+        )
         columns += [
             Column("correlation", "Residual correlation"),
             Column("latent", "Of latent responses"),

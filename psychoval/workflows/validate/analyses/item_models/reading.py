@@ -16,7 +16,7 @@ from psychoval.workflows.validate.properties import INVARIANCE
 from psychoval.workflows.validate.verdicts import DECISIVE, MAIN, MET, MINOR, NOT_MET, Criterion, on_fit
 
 FOR_A_TOTAL = "A total score is supported"
-EXPLORED = "its items were grouped in these same data, which can't confirm the grouping"
+EXPLORED = "the domains were found in these same data, which can't also confirm them"
 MOST_MISFITTING = 1 / 3  # of a score's items; with more, the fault is the scale's
 
 

@@ -217,7 +217,7 @@ def _dif(scope: Scope, found: Mapping[str, Analyses], first: Calibration, where:
         named = joined((item for items in biased.values() for item in items), 12)
         yield from stack(
             {name: own[0] for name, own in tables.items()},
-            f"DIF is both significant and severe in {named or 'no item'}.",
+            f"DIF is both significant and severe in {named}." if named else "No item is biased.",
         )
         shifts = np.abs([shift for test in tests.values() for shift in test.groups["total_shift"].dropna()])
         yield from stack(

@@ -81,7 +81,7 @@ def _indices(scoring: Scoring, basis: Candidate, limits: IrtCriteria, sample: st
             Column("estimate", "Estimate"),
             Column("interval", "95% CI", "result"),
         ],
-        " ".join(filter(None, [source, *scoring.indices.notes, share, advice])),
+        " ".join(filter(None, [source, advice, share, *scoring.indices.notes])),
         sample,
         [
             f"A total is favoured if omegaH / omega is at least {limits.omega_ratio:g} and the ECV at least "

@@ -148,8 +148,10 @@ class Invariance(Analysis):
         if len(self.items):
             rows, lead = scope.lead_in(self.items)
             flagged = rows.loc[rows["flagged"].eq(True), "item"]
-            named = "every item" if len(flagged) == len(rows) else joined(flagged) or "no item"
-            finding = f"{lead}A significant shift over time is found in {named}"
+            named = "every item" if len(flagged) == len(rows) else joined(flagged)
+            finding = lead + (
+                f"There is a significant shift in {named}" if named else "No item shifts significantly"
+            )
             columns = [
                 *(ITEM, Column("statistic", "Chi-square", 1), Column("df", "df", "count")),
                 *(Column("p_adjusted", "Adjusted p", "p"), Column("effect", "Largest effect, in points")),

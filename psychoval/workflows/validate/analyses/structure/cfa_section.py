@@ -79,7 +79,10 @@ def cfa_blocks(cfa: CfaTables, limits: CfaLimits) -> Iterator[Block]:
     finding = tally(fit[fit["model"].isin(judged)].assign(reason="see below"), lambda row: row.model)
     if len(judged) == 1 and (row := fit[fit["model"] == judged[0]].iloc[0])["status"] != NOT_EVALUABLE:
         verb = "meets" if row["status"] == MET else "does not meet"
-        finding = f"The model “{judged[0]}” {verb} the criterion of fit. {row['reason']}".strip()
+        partly = row["status"] == MET and not all(limits.within(row.to_dict()).values())
+        finding = (
+            f"The model “{judged[0]}” {verb} the criterion of fit{', though not by every index' * partly}."
+        )
     printed = fit.assign(reason="")
     yield sample.table(
         "cfa_fit", "Fit of the factor models", fit, [MODEL, N, *FIT, STATUS], finding, footnotes, printed
@@ -190,8 +193,9 @@ def _misfit(cfa: CfaTables, judged: list[str]) -> Iterator[Block]:
     rows, lead, said = _printed(cfa.residuals, judged)
     if len(rows):
         sizes = rows["residual"].abs()
-        finding = f"The largest residual correlation has a size of {number(sizes.max())}"
-        finding += f", and 0.2 is exceeded by {counted((sizes > 0.2).sum(), 'pair')} of items."
+        finding = f"The largest absolute residual correlation is {number(sizes.max())}."
+        if large := (sizes > 0.2).sum():
+            finding += f" The residual exceeds 0.2 for {counted(large, 'pair')} of items."
         footnote = (
             f"The sample's correlation less the model's. Up to {MOST_PRINTED} pairs of a model are printed."
         )

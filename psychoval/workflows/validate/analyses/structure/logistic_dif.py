@@ -199,9 +199,8 @@ class LogisticDif(Analysis):
                 *["The table's CSV file has the other scores' items too."] * (not shown.all()),
             ]
             biased = items.loc[items["biased"], "item"].unique()
-            finding = (
-                f"The largest gain in R² is {number(items['mcfadden_13'].max(), 3)}. "
-                f"Important DIF is found in {joined(biased) or 'no item'}."
+            finding = f"The largest gain in R² is {number(items['mcfadden_13'].max(), 3)}. " + (
+                f"DIF is important in {joined(biased)}." if len(biased) else "No item has important DIF."
             )
             yield self.sample.table(
                 "logistic_dif", "Ordinal logistic DIF", items, columns, finding, footnotes, printed[shown]

@@ -119,10 +119,11 @@ class Monotonicity(Analysis):
                 Column("largest", "Largest fall"),
                 Column("p_value", "p", "p"),
             ]
-            falling = joined(items.loc[items["flagged"], "item"].unique()) or "no item"
+            falling = joined(items.loc[items["flagged"], "item"].unique())
+            violated = f"Monotonicity fails for {falling}." if falling else "No item violates monotonicity."
             finding = (
                 f"Mokken's H is {span(self.scales['h'])} overall, and {span(items['h'])} for single items. "
-                f"Monotonicity is significantly violated by {falling}."
+                f"{violated}"
             )
             footnote = (
                 "Mokken's H is the items' covariance as a share of the most that their margins allow. "
@@ -228,9 +229,10 @@ class MultitraitScaling(Analysis):
                 Column("nearest_scale", "Nearest other", "result"),
                 Column("nearest", "Its r"),
             ]
+        convergent = "all" if items["convergent"].all() else items["convergent"].sum() or "none"
         counts = Column("successes", "Successes", "count"), Column("failures", "Failures", "count")
         finding = (
-            f"Of the {len(items)} items, {items['convergent'].sum() or 'none'} correlate at least "
+            f"Of the {len(items)} items, {convergent} correlate at least "
             f"{CONVERGENT:g} with their own domain. Of {items['comparisons'].sum()} comparisons with another "
             f"domain, {items['successes'].sum() or 'none'} succeed and "
             f"{items['failures'].sum() or 'none'} fail."
@@ -260,6 +262,6 @@ def _distinct(scale: Scale, items: pd.DataFrame) -> Criterion:
             f"Could not be compared: {untested}." * bool(untested),
         ),
     ).worded(
-        f"the answers to {failed} follow the domain in brackets more closely than their own" * bool(failed),
+        f"some items correlate more with another domain than with their own: {failed}" * bool(failed),
         MINOR,
     )
