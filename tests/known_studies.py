@@ -5,7 +5,12 @@ import pandas as pd
 
 ITEMS = [f"q{k}" for k in range(1, 9)]
 PLAN = {
-    "data": {"subject": "subject", "visit": "visit", "visits": ["Baseline", "Week 12"]},
+    "data": {
+        "subject": "subject",
+        "visit": "visit",
+        "visits": ["Baseline", "Week 12"],
+        "ranges": {"pain": [-9, 19], "fatigue": [-9, 19]},
+    },
     "instrument": {"items": ITEMS, "categories": "0-4", "higher_is": "worse"},
     "anchors": {"pgic": {"higher_is": "worse", "no_change": 3}},
     "retest": [{"column": "pgic", "levels": 3}],

@@ -81,7 +81,7 @@ def test_pdf_has_bookmarks_and_keeps_text_as_text(pages):
 def test_a_word_processor_keeps_a_minus_with_its_number():
     text = "From 3-4 to -1.45 points"
     pages = lay_out(Document("Title", "Study", [Section("Change", [Paragraph(text)])]), 100)
-    paragraph = Word(io.BytesIO(docx.write(pages))).paragraphs[-1]
+    paragraph = word.Document(io.BytesIO(docx.write(pages))).paragraphs[-1]
     assert paragraph.text == text and paragraph._p.xml.count("noBreakHyphen") == 1
     assert rb"From 3-4 to \_1.45 points" in rtf.write(pages)
 
