@@ -122,7 +122,7 @@ def test_a_domain_that_the_data_suggested_is_not_confirmed_by_them():
     found = pv.validate(plan, trial(300, "two dimensions")).conclusions
     assert len(found) == 2
     for each in found.values():
-        assert each.uses[GROUPS] != "supported" and "grouped in these same data" in " ".join(each.limits)
+        assert each.uses[GROUPS] != "supported" and "found in these same data" in " ".join(each.limits)
 
 
 def test_a_hypothesis_counts_by_the_visits_at_which_it_holds():
