@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from psychoval.errors import PsychovalError
 from psychoval.numerics.parallel import end_with
+from psychoval.numerics.threads import own_threads
 from psychoval.progress import without_bars
 
 T = TypeVar("T")
@@ -38,7 +39,8 @@ def in_background(tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[li
     forking = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(workers, len(tasks)), forking, _inherit, (tasks, os.getpid()))
     try:
-        yield [partial(_result, pool.submit(_run_inherited, position)) for position in range(len(tasks))]
+        with own_threads():  # the linear algebra library's would spin on the cores that the others need
+            yield [partial(_result, pool.submit(_run_inherited, position)) for position in range(len(tasks))]
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -8,8 +8,12 @@ import pytest
 import yaml
 
 import psychoval as pv
+from psychoval.irt.fitting.responses import prepare
 from psychoval.numerics.forks import in_background
 from psychoval.workflows.demo.trial import demo_plan
+from psychoval.workflows.validate.analyses.item_models import candidates
+from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan
+from psychoval.workflows.validate.analyses.item_models.structures import fit_structures
 from psychoval.workflows.validate.plan import ValidationPlan
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -43,3 +47,15 @@ def test_a_worker_that_dies_gives_a_message():
 def test_a_result_may_carry_any_part_of_the_plan():
     plan = ValidationPlan(**yaml.safe_load(demo_plan()))
     assert pickle.loads(pickle.dumps(plan)) == plan
+
+
+def test_the_fits_of_a_large_study_do_not_depend_on_the_cores(monkeypatch):
+    plan = yaml.safe_load(demo_plan())
+    instrument, answers = pv.Instrument(**plan["instrument"]), pv.demo_trial().query("visit == 'Baseline'")
+    responses, llfs = prepare(answers, instrument), []
+    monkeypatch.setattr(candidates, "MANY_ANSWERS", 0)
+    for count in (1, 2):
+        monkeypatch.setattr(candidates, "cores", lambda count=count: count)
+        models = fit_structures(responses, instrument.domains, CalibrationPlan())
+        llfs.append({name: (model.fit.llf, model.overall.statistic) for name, model in models.items()})
+    assert llfs[0] == llfs[1] and len(llfs[0]) == 4

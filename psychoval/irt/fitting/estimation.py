@@ -116,8 +116,8 @@ def _error_growth(model: Model) -> float:
     return max(1, np.sqrt(model.nobs / REFERENCE_PATIENTS))
 
 
-def _large(model: Model) -> bool:
-    return any(len(group.patterns.counts) > MANY_PATTERNS for group in model.groups)
+def _large(model: Model, patterns: int | None = None) -> bool:
+    return any(len(group.patterns.counts) > (patterns or MANY_PATTERNS) for group in model.groups)
 
 
 def _covariance(point: Point) -> tuple[Floats, Floats | None]:
@@ -144,6 +144,9 @@ class Surface:
         return point.value - self.penalty(point.x)[0]
 
     def __call__(self, x: Floats, detail: Detail | None = None, single: bool = False) -> Point:
+        if detail and _large(self.model, 2 * detail.patterns):
+            point = self(x, None, single)
+            return replace(point, information=self.information(x, detail)) if point.value > -np.inf else point
         value, gradient, information = self.penalty(x, detail is not None)
         for group, nodes in zip(self.model.groups, self.nodes, strict=True):
             if (result := self._integral(group, nodes, x, detail, single)) is None:
@@ -162,14 +165,20 @@ class Surface:
         last = 0 if self.model.groups[0].factors == 1 else 1  # one factor's likelihood has more digits
         return self(x, detail, self.level <= last and _large(self.model))
 
+    def information(self, x: Floats, detail: Detail) -> Floats:
+        """From a systematic sample of the patterns."""
+        level = -1 if detail == ROUGH and self.adaptive else self.level
+        found = Surface(self.model.thinned(detail.patterns), x, level)(x, detail, single=True)
+        assert found.information is not None
+        return found.information
+
     def _integral(
         self, group: Group, nodes: list[Nodes], x: Floats, detail: Detail | None, single: bool
     ) -> Integral | None:
         parameters = _likelihood_parameters(group, x)
-        sampled = detail and len(group.patterns.counts) > 2 * detail.patterns
         result, *others = in_threads(
             [
-                partial(log_likelihood, own, part, *parameters, None if sampled else detail, single)
+                partial(log_likelihood, own, part, *parameters, detail, single)
                 for own, part in zip(nodes, group.parts, strict=True)
             ]
         )
@@ -180,11 +189,6 @@ class Surface:
             result.gradient += other.gradient
             if result.information is not None and other.information is not None:
                 result.information += other.information
-        if detail and sampled:
-            sample = group.patterns.thinned(detail.patterns)
-            own_nodes = choose_nodes(sample, *parameters, group.specific, self.level)
-            estimated = log_likelihood(own_nodes, sample, *parameters, detail, single)
-            result.information = estimated.information if estimated else None
         return result
 
     def penalty(self, x: Floats, curved: bool = False) -> tuple[float, Floats, Floats]:
@@ -280,7 +284,7 @@ def draft(model: Model, start: Floats) -> Estimate:
     point = ascend(surface.quick, point, covariance, DRAFT_GAIN, STEPS_A_ROUND)[0]
     if upward is not None or np.abs(point.x - start).max() > SETTLED_MOVE:
         surface, point, _ = _first_climb(model, point.x, 0, DRAFT_GAIN)
-        covariance, upward = _covariance(surface.quick(point.x, SAMPLED))
+        covariance, upward = invert(surface.information(point.x, SAMPLED))
     if upward is not None:
         return estimate(model, [start])
     return Estimate(model, point.x, surface.llf(point), covariance, True, None, np.inf, False)
@@ -360,7 +364,7 @@ def _restrained(model: Model, start: Floats, x: Floats) -> Estimate | None:
 
 def _plain_maximum(surface: Surface, point: Point, inverse: Floats) -> Floats | None:
     """A sample's covariance, if it and the climb's show a maximum so plainly that the exact one can wait."""
-    model, (covariance, upward) = surface.model, _covariance(surface(point.x, ROUGH, single=True))
+    model, (covariance, upward) = surface.model, invert(surface.information(point.x, ROUGH))
     intercepts = [group.index[group.slope_count : group.item_parameter_count] for group in model.groups]
     judged = ~np.isin(np.arange(len(point.x)), intercepts)  # a rare category is no doubt about the maximum
     plain = upward is None and all(

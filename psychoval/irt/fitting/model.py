@@ -1,6 +1,6 @@
 """What to fit: how one vector of free parameters gives each group's items and latent distribution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,13 @@ class Model:
     def flat(self) -> Flat | None:
         """None where the design determines every parameter."""
         return find_flat(self.groups, self.rotations)
+
+    def thinned(self, size: int) -> "Model":
+        """On about this many patterns of each group."""
+        groups = tuple(replace(group, patterns=group.patterns.thinned(size)) for group in self.groups)
+        sample = replace(self, groups=groups)
+        vars(sample)["flat"] = self.flat  # the design is the same, and is dear to examine
+        return sample
 
     def determined_count(self, n_parameters: int) -> int:
         """The parameters that count toward degrees of freedom."""

@@ -91,11 +91,11 @@ def plain_answers(table: Any) -> Any:
     """`plain`, but whole numbers are read as they stand: rebuilding a table takes as long as a small fit."""
     if isinstance(table, pd.DataFrame):
         kinds = set(table.dtypes.to_numpy())
-        if all(isinstance(kind, np.dtype) and kind.kind == "i" for kind in kinds - {np.dtype(float)}):
-            whole = (
-                np.dtype(float) not in kinds or not ((values := table.to_numpy()) > np.floor(values)).any()
-            )
-            return table if whole else plain(table)
+        if all(isinstance(kind, np.dtype) and kind.kind in "if" for kind in kinds):
+            if not any(kind.kind == "f" for kind in kinds):
+                return table
+            if not ((values := table.to_numpy()) > np.floor(values)).any():
+                return table
     return plain(table)
 
 

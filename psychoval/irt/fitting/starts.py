@@ -32,6 +32,7 @@ class Margins:
     responses: Responses
     above: Floats  # by boundary, the share of answers above it
     correlations: Floats
+    scores: tuple[Floats, Floats, Floats]  # as `normal_scores` gives them
 
     @classmethod
     def of(cls, responses: Responses) -> "Margins":
@@ -49,9 +50,8 @@ class Margins:
             correlations = np.where(sets[:, None] == sets, correlations, 0.2)
         above = 1 - cumulative[boundaries.item, boundaries.category_above - 1]
         # The correction overshoots for strong correlations between skewed items.
-        return cls(
-            responses, above, 0.97 * np.tanh(correlations * (1 + 0.25 * np.minimum(correlations**2, 1)))
-        )
+        correlations = 0.97 * np.tanh(correlations * (1 + 0.25 * np.minimum(correlations**2, 1)))
+        return cls(responses, above, correlations, (cumulative, means, retained))
 
     def parameters(self, loadings: Floats) -> Floats:
         """Slopes, factor by factor, then intercepts."""
@@ -62,8 +62,25 @@ class Margins:
         blend = np.minimum(communality, 0.85)[boundaries.item]
         quantile = (1 - blend) * logit(self.above) + blend * LOGISTIC_SCALE * ndtri(self.above)
         intercepts = quantile * stretch[boundaries.item]
-        shrink = np.where(boundaries.partial_credit, boundaries.counts**-0.4, 1)
-        return np.concatenate([(slopes * shrink[:, None]).T.ravel(), intercepts * shrink[boundaries.item]])
+        if (steps := boundaries.partial_credit).any():
+            stepped_slopes, stepped_intercepts = self._partial_credit(
+                slopes / LOGISTIC_SCALE / stretch[:, None]
+            )
+            slopes = np.where(steps[:, None], stepped_slopes, slopes)
+            intercepts = np.where(steps[boundaries.item], stepped_intercepts, intercepts)
+        return np.concatenate([slopes.T.ravel(), intercepts])
+
+    def _partial_credit(self, loadings: Floats) -> tuple[Floats, Floats]:
+        """The odds of adjacent categories, were theta normal within each, as in a discriminant analysis."""
+        boundaries, (cumulative, means, retained) = self.responses.boundaries, self.scores
+        item, upper = boundaries.item, boundaries.category_above
+        shares, communality = np.diff(cumulative, prepend=0), (loadings**2).sum(axis=1)
+        high, low = means[item, upper], means[item, upper - 1]
+        weights = self.above * (1 - self.above)
+        gap = np.bincount(item, weights * (high - low)) / np.bincount(item, weights)
+        stretch = gap / (1 - communality * retained)
+        odds = np.log(shares[item, upper] / shares[item, upper - 1])
+        return loadings * stretch[:, None], odds - (stretch * communality)[item] * (high + low) / 2
 
 
 def principal_axes(

@@ -158,7 +158,7 @@ def _rule(factors: int, level: int) -> Rule:
 
 def adapt(level: int, patterns: Patterns, slopes: Floats, intercepts: Floats) -> AdaptiveNodes:
     """Nodes with each posterior's mode and curvature or, above the first level, its mean and covariance."""
-    found = [_modes(patterns, rows, slopes, intercepts) for rows in patterns.blocks(len(intercepts))]
+    found = [_modes(patterns, rows, slopes, intercepts, level) for rows in patterns.blocks(len(intercepts))]
     centres, precisions = (np.concatenate(parts) for parts in zip(*found, strict=True))
     factors, times = slopes.shape[1], _copies_needed(patterns)
     source, first = np.arange(len(times)).repeat(times), times.cumsum() - times
@@ -196,28 +196,32 @@ def _turns(copies: Patterns, number: Ints, factors: int) -> Floats:
     return np.linalg.qr(ndtri((uniform % 1).clip(1e-12)).reshape(-1, factors, factors))[0]
 
 
-def _modes(patterns: Patterns, rows: slice, slopes: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+def _modes(
+    patterns: Patterns, rows: slice, slopes: Floats, intercepts: Floats, level: int
+) -> tuple[Floats, Floats]:
+    """With the curvatures there. Scores, on the finer levels, must not depend on the rows beside them."""
     boundaries, factors = patterns.boundaries, slopes.shape[1]
-    wide = slopes[boundaries.item]
+    kind, last_step, slack = (float, 1e-3, 1e-9) if level > 1 else (np.float32, 0.05, 1e-3)
+    wide, intercepts = slopes[boundaries.item].astype(kind), intercepts.astype(kind)
     products = (wide[:, :, None] * wide[:, None, :]).reshape(len(wide), -1)
-    active, pull = patterns.active[rows].astype(float), patterns.tally[rows] @ slopes
+    active, pull = patterns.active[rows].astype(kind), patterns.tally[rows] @ slopes
     theta, best, step = np.zeros((3, len(active), factors))
     height = np.full(len(active), -np.inf)
     precision = np.empty((len(active), factors, factors))
     for _ in range(50):
-        normalisers, passing = boundaries.curves(theta @ wide.T + intercepts)
-        value = ((pull - theta / 2) * theta).sum(axis=1) - (normalisers * active).sum(axis=1)
+        normalisers, passing = boundaries.curves(theta.astype(kind) @ wide.T + intercepts)
+        value = ((pull - theta / 2) * theta).sum(axis=1) - np.vecdot(normalisers, active)
         curvature = passing * (1 - passing)
         for steps in boundaries.coupled:
             curvature[:, steps] += (
                 2 * passing[:, steps] * ((1 - passing[:, steps]).cumsum(axis=2) - 1 + passing[:, steps])
             )
-        rose = value >= height - 1e-9
+        rose = value >= height - slack
         height[rose], best[rose] = value[rose], theta[rose]
         precision[rose] = ((curvature * active) @ products).reshape(precision.shape)[rose] + np.eye(factors)
         gradient = pull - theta - (passing * active) @ wide
         step = np.where(rose[:, None], np.linalg.solve(precision, gradient[..., None])[..., 0], step / 2)
         theta = best + step
-        if np.abs(step).max() < 1e-3:
+        if np.abs(step).max() < last_step:
             break
     return theta, precision

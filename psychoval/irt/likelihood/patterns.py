@@ -19,6 +19,10 @@ from psychoval.results import Bools, Floats, Ints
 
 FEW_ROWS = 500
 
+# Once a block this large has been freed, the C library on Linux keeps smaller ones for reuse. Until then it
+# returns each working array to the system, and fetching it again can take a third of an evaluation.
+np.empty(30_000_000, np.int8)
+
 
 @dataclass(frozen=True, eq=False)
 class Boundaries:
@@ -103,6 +107,7 @@ class Patterns:
     active: Ints  # (patterns, boundaries)
     passes: Floats  # (boundaries,): how many answers pass it and count toward its intercept
     _parts: dict[int, list["Patterns"]] = field(default_factory=dict, init=False)
+    _samples: dict[int, "Patterns"] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, categories: Ints, counts: Floats, boundaries: Boundaries) -> "Patterns":
@@ -182,9 +187,10 @@ class Patterns:
 
     def thinned(self, size: int) -> "Patterns":
         """That sample, for an approximate information matrix. It keeps the `passes` of all."""
-        counts = self.thinned_counts(size)
-        kept = np.flatnonzero(counts)
-        return self.taken(kept, counts[kept])
+        if size not in self._samples:
+            kept = np.flatnonzero(counts := self.thinned_counts(size))
+            self._samples[size] = self.taken(kept, counts[kept])
+        return self._samples[size]
 
     def taken(self, rows: Ints | slice, counts: Floats) -> "Patterns":
         own = self.categories[rows], self.tally[rows], self.active[rows]

@@ -1,6 +1,6 @@
 """A model that was tried, and the tables and criteria that compare such models."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeVar
@@ -16,6 +16,8 @@ from psychoval.diagnostics.s_x2 import ItemFit, item_fit
 from psychoval.errors import ModelError, NotEvaluableError, listing
 from psychoval.irt.fitting.exploratory import ExploratoryFit
 from psychoval.irt.fitting.fit import Fit, restraint_notes
+from psychoval.irt.fitting.responses import Responses
+from psychoval.numerics.forks import cores, in_background
 from psychoval.progress import announce
 from psychoval.report.document import Column, Paragraph
 from psychoval.runs.stored import Stored, picked
@@ -23,6 +25,7 @@ from psychoval.workflows.validate.analyses.item_models.plan import IrtCriteria
 from psychoval.workflows.validate.verdicts import Criterion
 
 T = TypeVar("T")
+MANY_ANSWERS = 30_000
 LEAST_CFI, MOST_SRMSR = 0.95, 0.08
 RMSEA = Column("rmsea", "RMSEA (90% CI)", 3, ("rmsea_low", "rmsea_high"))
 STATE = Column("state", "Converged", "result")
@@ -157,6 +160,15 @@ def _stored_fit(fit: Fit) -> Stored:
     ]
     rotation = " rotation" if isinstance(fit, ExploratoryFit) else ""
     return {"bank": bank} | picked(fit, f"llf nobs n_parameters problems notes{rotation}")
+
+
+def tried_in_turn(
+    fitters: Mapping[str, Callable[[], Fit]], responses: Responses, ahead: bool = True
+) -> Iterator[Candidate]:
+    """With `ahead`, the fits of a large study are made side by side while the first are tested."""
+    workers = cores() if ahead and responses.categories.size > MANY_ANSWERS else 1
+    with in_background(list(fitters.values()), workers) as awaited:
+        yield from map(Candidate.tried, fitters, awaited)
 
 
 def or_reason(analysis: Callable[[], T]) -> T | str:

@@ -25,6 +25,7 @@ from psychoval.workflows.validate.analyses.item_models.candidates import (
     correlation_table,
     lowest_bic,
     lowest_criteria,
+    tried_in_turn,
     warnings_about,
     with_state,
 )
@@ -62,11 +63,14 @@ def find_dimensions(responses: Responses, plan: CalibrationPlan, domain_count: i
     asked = plan.max_factors or plan.factors
     most = asked or int(np.clip(max(eigenvalues["retained"].sum(), domain_count), 4, 6))
     solutions: list[Candidate] = []
-    for count in range(1, most + 1):
-        name = f"EFA, {count} factor{'s' * (count > 1)}"
-        solutions.append(
-            last := Candidate.tried(name, partial(explore, responses, count, plan.rotation, plan.prior))
+    fitters = {
+        f"EFA, {count} factor{'s' * (count > 1)}": partial(
+            explore, responses, count, plan.rotation, plan.prior
         )
+        for count in range(1, most + 1)
+    }
+    for last in tried_in_turn(fitters, responses, ahead=bool(asked)):
+        solutions.append(last)
         if last.fit is None or (not asked and (last.overall is None or last.fits(plan.criteria))):
             break
     fitting = [solution for solution in solutions if solution.identified and solution.fits(plan.criteria)]

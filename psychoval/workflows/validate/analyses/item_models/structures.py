@@ -7,7 +7,7 @@ from psychoval.irt.banks.bank import Bank
 from psychoval.irt.fitting.confirmatory import fit_responses
 from psychoval.irt.fitting.responses import Responses
 from psychoval.irt.fitting.structures import Domains
-from psychoval.workflows.validate.analyses.item_models.candidates import Candidate, lowest_bic
+from psychoval.workflows.validate.analyses.item_models.candidates import Candidate, lowest_bic, tried_in_turn
 from psychoval.workflows.validate.analyses.item_models.defects import sized_s_x2
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan, IrtCriteria
 
@@ -32,13 +32,11 @@ def fit_structures(responses: Responses, domains: Domains, plan: CalibrationPlan
     ordinal = {item.model for item in responses.modelled if len(item.intercepts) > 1}
     if ordinal == {"gpcm"} and plan.structure == "rasch":
         labels["rasch"] = "Rasch (partial credit)"
-    return {
-        structure: Candidate.tried(
-            name, partial(fit_responses, responses, structure, domains, prior=plan.prior)
-        )
-        for structure, name in labels.items()
-        if domains or structure in ("rasch", "unidimensional", plan.structure)
+    wanted = [own for own in labels if domains or own in ("rasch", "unidimensional", plan.structure)]
+    fitters = {
+        labels[own]: partial(fit_responses, responses, own, domains, prior=plan.prior) for own in wanted
     }
+    return dict(zip(wanted, tried_in_turn(fitters, responses, ahead=bool(domains)), strict=True))
 
 
 def family_words(bank: Bank) -> str:
