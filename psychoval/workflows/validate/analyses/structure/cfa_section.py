@@ -8,7 +8,7 @@ import pandas as pd
 from psychoval.factor.cfa import FactorFit
 from psychoval.report.document import Block, Column, Paragraph
 from psychoval.report.numbers import number
-from psychoval.report.prose import counted
+from psychoval.report.prose import counted, joined
 from psychoval.workflows.validate.analyses.structure.cfa_plan import CfaLimits
 from psychoval.workflows.validate.analyses.structure.sample import Sample, Scale
 from psychoval.workflows.validate.analysis import ITEM, LIMITS, STATUS, N
@@ -67,14 +67,11 @@ class CfaTables:
 def cfa_blocks(cfa: CfaTables, limits: CfaLimits) -> Iterator[Block]:
     sample, fit = cfa.sample, cfa.fit
     judged = list(dict.fromkeys(model.name for model in cfa.judged.values()))
-    compared = f" The conclusion rests on “{'” and “'.join(judged)}”. The others are for comparison." * (
-        len(judged) < len(fit)
-    )
     footnotes = [
         " ".join(ESTIMATORS[name] for name in fit["estimator"].unique())
         + " CFI, TLI and RMSEA come from the scaled statistics.",
         f"Criterion: {limits.fit_rule}, in a proper solution. The test is not judged: in a large sample it "
-        f"rejects trivial misfit.{compared}",
+        "rejects trivial misfit.",
     ]
     finding = tally(fit[fit["model"].isin(judged)].assign(reason="see below"), lambda row: row.model)
     if len(judged) == 1 and (row := fit[fit["model"] == judged[0]].iloc[0])["status"] != NOT_EVALUABLE:
@@ -83,6 +80,8 @@ def cfa_blocks(cfa: CfaTables, limits: CfaLimits) -> Iterator[Block]:
         finding = (
             f"The model “{judged[0]}” {verb} the criterion of fit{', though not by every index' * partly}."
         )
+    if len(judged) < len(fit):
+        finding += f" The conclusion rests on {joined(f'“{name}”' for name in judged)} alone."
     printed = fit.assign(reason="")
     yield sample.table(
         "cfa_fit", "Fit of the factor models", fit, [MODEL, N, *FIT, STATUS], finding, footnotes, printed
