@@ -63,7 +63,7 @@ def line_search(objective: Objective, point: Point, step: Floats) -> Point | Non
         trial = objective(point.x + step)
         rise = trial.value - point.value
         if slope < point.noise and rise > -point.noise:  # the gradients then show the rise better
-            rise = 0.5 * (slope + trial.gradient @ step)
+            rise = 0.5 * float(slope + trial.gradient @ step)
         if rise > 1e-4 * slope:
             return trial
         # The top of the parabola through both points, unless the trial left the domain.

@@ -1,5 +1,6 @@
 """Marginal maximum likelihood for any model: climb on coarse nodes, then confirm on finer ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -173,7 +174,7 @@ class Surface:
         return found.information
 
     def _integral(
-        self, group: Group, nodes: list[Nodes], x: Floats, detail: Detail | None, single: bool
+        self, group: Group, nodes: Sequence[Nodes], x: Floats, detail: Detail | None, single: bool
     ) -> Integral | None:
         parameters = _likelihood_parameters(group, x)
         result, *others = in_threads(

@@ -112,14 +112,14 @@ class BifactorGrid:
             peak = exponentiate(posterior)
             total = posterior @ np.ones(posterior.shape[1], posterior.dtype)
             value += float(counts @ (peak + np.log(total)))
-            if detail:
+            if detail and information is not None:
                 information -= _score_variance(parts, posterior, counts, detail.cutoff)[np.ix_(order, order)]
             weights = (counts / total).astype(total.dtype)
             for part, own in zip(parts, positions, strict=True):
                 part.add(part.halves.by_kind(weights, posterior))
                 own_gradient, complete = part.table.derivatives(detail is not None)
                 gradient[own] += own_gradient
-                if information is not None:
+                if information is not None and complete is not None:
                     information[np.ix_(own, own)] += complete
         return Integral(value, gradient, information)
 

@@ -42,7 +42,8 @@ class NodeTable:
     def __init__(
         self, patterns: Patterns, slopes: Floats, intercepts: Floats, rule: Rule, single: bool = False
     ) -> None:
-        self.patterns, self.precision = patterns, np.float32 if single else np.float64
+        self.patterns = patterns
+        self.precision: np.dtype[np.floating] = np.dtype(np.float32 if single else np.float64)
         self.slopes, self.points = slopes.astype(self.precision), rule.points.astype(self.precision)
         logits = rule.points @ slopes[patterns.boundaries.item].T + intercepts
         normalisers, self.passing = patterns.boundaries.curves(logits)

@@ -103,7 +103,7 @@ class AdjacentCurves:
         counts, by_far, by_point = weights.sum(axis=0), far.sum(axis=0), _at_nodes(unit.T, near)
         size, places = len(self.family.patterns.passes), self.near.ravel()
         by_near = self.signs * (by_point[-1] + by_far) - counts * self.lowest
-        by_intercept = np.bincount(places, by_near.ravel(), size)
+        by_intercept = np.bincount(places, by_near.ravel(), size).astype(float, copy=False)
         by_intercept[1:] += np.bincount(places, (by_far - counts).ravel(), size)[:-1]
         return by_point * self.signs, by_intercept
 
