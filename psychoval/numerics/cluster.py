@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from cloudpickle import dumps
+
 from psychoval import __version__
 from psychoval.errors import PlanError, PsychovalError
 from psychoval.progress import announce
@@ -58,7 +60,6 @@ def on_cluster(task: Callable[[Key], T], keys: Sequence[Key], scheduler: str) ->
         If no scheduler answers, a task is lost, or a worker lacks this version of psychoval.
     """
     try:
-        from cloudpickle import dumps
         from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
         raise PlanError("A scheduler needs Dask: pip install 'psychoval[cluster]'.") from error

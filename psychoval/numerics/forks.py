@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+import cloudpickle
+
 from psychoval.errors import PsychovalError
 from psychoval.numerics.parallel import end_with
 from psychoval.numerics.threads import own_threads
@@ -51,12 +53,13 @@ def _inherit(tasks: Sequence[Callable[[], Any]], parent: int) -> None:
     _inherited.extend(tasks)
 
 
-def _run_inherited(position: int) -> Any:
-    return _inherited[position]()
+def _run_inherited(position: int) -> bytes:
+    """A result may hold local functions, which the pool's own pickling refuses."""
+    return bytes(cloudpickle.dumps(_inherited[position]()))
 
 
-def _result(future: Future[T]) -> T:
+def _result(future: Future[bytes]) -> Any:
     try:
-        return future.result()
+        return cloudpickle.loads(future.result())
     except BrokenProcessPool as error:
         raise PsychovalError("A worker process died, perhaps out of memory.") from error

@@ -52,7 +52,9 @@ def person_item_map(
 @styled
 def category_curves(weights: Floats, names: pd.Index, lowest: Ints) -> "Figure":
     theta = np.linspace(*span(weights), 200)
-    figure, axes = panels(len(names), columns=4, height=1.5, sharex=True, sharey=True)
+    figure, axes = panels(
+        len(names), columns=4, height=1.5 if len(names) > 4 else 2.4, sharex=True, sharey=True
+    )
     lines = {}
     for k, (panel, own) in enumerate(zip(axes, curves(weights, theta)[0], strict=True)):
         for score in np.flatnonzero(np.isfinite(weights[k])) + lowest[k]:

@@ -19,7 +19,7 @@ def test_draws_depend_on_the_seed_and_the_key_alone():
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_task_has_one_blas_thread(jobs):
     def threads(key, rng):
-        return {pool["num_threads"] for pool in threadpool_info()}
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
     assert [found for _, found in run_replicates(threads, range(2), 0, jobs)] == [{1}, {1}]
 

@@ -44,6 +44,11 @@ def test_a_worker_that_dies_gives_a_message():
         lost()
 
 
+def test_a_result_may_hold_a_local_function():
+    with in_background([lambda: lambda: 3], 2) as (made,):
+        assert made()() == 3
+
+
 def test_a_result_may_carry_any_part_of_the_plan():
     plan = ValidationPlan(**yaml.safe_load(demo_plan()))
     assert pickle.loads(pickle.dumps(plan)) == plan

@@ -36,7 +36,7 @@ def test_the_evidence_agrees_with_r(knee, reference):
 
 def test_the_summary_tells_the_truth(knee):
     opening = " ".join(getattr(block, "text", "") for block in knee.blocks[:9])
-    assert "were not stable" in opening and "gained 6.1 points" in opening
+    assert "were not stable" in opening and "rose by 6.1 points" in opening
     assert "90% of the patients improved" in opening
     recommended = knee.tables["recommended_range"].iloc[0]
     assert "90% of the patients" in recommended["reason"] and recommended[["estimate", "ci_low"]].isna().all()

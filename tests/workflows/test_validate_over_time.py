@@ -1,5 +1,6 @@
 """Calibration from all visits, invariance over time and reliable change, in a validation."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,8 @@ def test_the_bank_of_all_visits_finds_the_truth_and_feeds_link_and_model(irregul
     scored = data.assign(score=data[ITEMS].sum(axis=1))
     fit = pv.fit_total_score("score ~ week", scored, subject="id", random="~ 1", model="I-CV", link=link)
     assert fit.params["week"] == pytest.approx(0.1, 0.1)
-    assert result.summary().loc["Calibration from all visits", "status"] == "met"
+    fits = json.loads((tmp_path / "out" / "record.json").read_text())["convergence"]
+    assert [fit["converged"] for fit in fits if fit["fit"].startswith("All visits")] == [True]
     assert not list(unexplained(result))
 
 

@@ -239,7 +239,9 @@ def _oriented(found: Estimate) -> Estimate:
 def _notes(bank: Bank, found: Estimate, undetermined: Undetermined) -> list[str]:
     notes = []
     slopes = np.where(undetermined.slopes, np.nan, [item.slopes for item in bank.modelled])
-    main = slopes[:, 0] if bank.structure == "bifactor" else slopes.sum(axis=1)
+    main = slopes.sum(axis=1)
+    if bank.structure == "bifactor":  # an item that rises with its domain may be flat in the general factor
+        main = np.maximum(slopes[:, 0], main)
     if negative := [item.name for item, slope in zip(bank.modelled, main, strict=True) if slope < 0]:
         notes.append(
             f"{listing(negative)}: the slope is negative. If the item is worded in reverse, declare it "

@@ -126,7 +126,7 @@ def _needs(heading: str, cells: Sequence[str], kind: str) -> tuple[float, float,
     word = min(max(1.0, *words, *(1.08 * _ems(word) for word in heading.split(" "))), LONGEST_UNBROKEN)
     least = max(word, min(whole, max(7.5, whole / 3), 12.0), min(title / 4, 8.0))
     easy = max(least, min(whole, 13.0), min(title / 2.5, 8.0))
-    return least, easy, max(easy, min(max(whole, title), 45.0))
+    return least, easy, max(easy, min(max(whole, title), 90.0))
 
 
 def _share_out(needs: np.ndarray, room: float) -> np.ndarray:

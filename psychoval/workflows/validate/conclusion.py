@@ -20,6 +20,7 @@ from psychoval.workflows.validate.properties import (
     MEANINGFUL_CHANGE,
     NOT_APPLICABLE,
     NOT_STUDIED,
+    OVER_TIME,
     PROPERTIES,
     RANGE,
     RELIABILITY,
@@ -43,6 +44,7 @@ NO_CONTENT = (
     "These data can't show content validity: whether the items cover the concept, and whether patients "
     "understand them."
 )
+NO_GROUPS = "The items were compared between visits, but not between groups of patients."
 _PLAN_KEY = re.compile(r"\B'[a-z_]+[':]")
 Properties = Mapping[str, Property]
 
@@ -94,6 +96,7 @@ def conclude(validation: Validation, score: Score) -> Conclusion:
         *(sentence(row.words) for row in criteria if row.excused),
         *(sentence(row.reserve) for row in criteria if row.reserve),
         *_caveats(criteria),
+        *[NO_GROUPS] * ([row.property for row in found[INVARIANCE].criteria] == [OVER_TIME]),
         *_not_studied(scope, found),
         *(text for other, own in elsewhere.items() for text in _in_another_population(other, own, criteria)),
         NO_CONTENT,
@@ -267,7 +270,7 @@ def _caveats(criteria: Iterable[Criterion]) -> Iterator[str]:
         if row.status != NOT_EVALUABLE and (caveat := row.untested):
             by_caveat.setdefault(caveat, []).append(f"“{row.property}”")
     for caveat, names in by_caveat.items():
-        yield f"As to {joined(names)}: {in_a_sentence(caveat).rstrip('.')}."
+        yield f"{caveat.rstrip('.')} ({'criteria' if len(names) > 1 else 'criterion'} {joined(names)})."
 
 
 def _lack(scope: Scope, name: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from psychoval.report.document import Block, Column, Paragraph, Section, Table
-from psychoval.report.prose import counted, joined, sentence
-from psychoval.workflows.validate.analysis import FEW_SCALES, SCORE, Scope
+from psychoval.report.prose import joined, sentence
+from psychoval.workflows.validate.analysis import FEW_SCALES, MANY_SCORES, SCORE, Scope
 from psychoval.workflows.validate.conclusion import (
     INCONCLUSIVE,
     NOT_SUPPORTED,
@@ -75,7 +75,7 @@ def _conclusions(scope: Scope, conclusions: Sequence[Conclusion]) -> list[Block]
     blocks: list[Block] = [Paragraph(_counted(scope, conclusions))]
     for each in conclusions:
         label = scope.score_labels[each.score]
-        if len(conclusions) <= FEW_SCALES:
+        if len(conclusions) <= MANY_SCORES:
             blocks.append(Section(label, _in_full(scope, each, shared)))
         else:
             parts = [
@@ -85,7 +85,7 @@ def _conclusions(scope: Scope, conclusions: Sequence[Conclusion]) -> list[Block]
             blocks.append(
                 Paragraph(" ".join(parts).replace("..", "."), lead=f"{label}.", shell=_placeholder(label))
             )
-    if len(conclusions) <= FEW_SCALES:
+    if len(conclusions) <= MANY_SCORES:
         return [*blocks, Section("Limits that apply to every score", [Paragraph(" ".join(shared))])]
     return [*blocks, Paragraph(" ".join(shared), lead="Limits that apply to every score.")]
 
@@ -113,10 +113,10 @@ def _placeholder(label: str) -> str:
 
 def _counted(scope: Scope, conclusions: Sequence[Conclusion]) -> str:
     verbs = {
-        SUPPORTED: "supports {}",
-        WITH_RESERVATIONS: "supports {} with reservations",
+        SUPPORTED: "supports using {}",
+        WITH_RESERVATIONS: "supports using {}, with reservations",
         INCONCLUSIVE: "is inconclusive on {}",
-        NOT_SUPPORTED: "does not support {}",
+        NOT_SUPPORTED: "does not support using {}",
     }
     said = []
     for verdict, verb in verbs.items():
@@ -180,10 +180,15 @@ def _side_by_side(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Column]]:
 
 
 def _rated(frame: pd.DataFrame) -> str:
-    said, several = [], frame["score"].nunique() > 1
-    for rating in (SUFFICIENT, INSUFFICIENT, INDETERMINATE):
-        if len(names := frame.loc[frame["rating"] == rating, "property"]):
-            said.append(
-                f"{rating} in {counted(len(names), 'case')}" if several else f"{rating} for {joined(names)}"
-            )
-    return f"The evidence is {joined(said, clauses=not several)}." if said else "No property could be rated."
+    rated = {
+        rating: names
+        for rating in (SUFFICIENT, INSUFFICIENT, INDETERMINATE)
+        if (names := frame.loc[frame["rating"] == rating, "property"].tolist())
+    }
+    if not rated:
+        return "No property could be rated."
+    if frame["score"].nunique() == 1:
+        said = [f"{rating} for {joined(names)}" for rating, names in rated.items()]
+        return f"The evidence is {joined(said, clauses=True)}."
+    said = [f"{len(names)} {'are' if len(names) > 1 else 'is'} {rating}" for rating, names in rated.items()]
+    return f"Of the scores' ratings, {joined(said)}."

@@ -34,6 +34,7 @@ PROPERTIES = {
     MEANINGFUL_CHANGE: "there is no anchor",
 }
 OF_SEVERAL_ITEMS, OF_HYPOTHESES = (STRUCTURE, CONSISTENCY, INVARIANCE), (CONSTRUCT, RESPONSIVENESS)
+OVER_TIME = "Invariance over time"  # the one criterion of invariance that needs no groups
 NO_THRESHOLD = "There is no threshold for meaningful change to compare it with."
 CONFIRMED = 0.75  # the share of the hypotheses that COSMIN asks for
 SUFFICIENT, INSUFFICIENT, INDETERMINATE = "sufficient", "insufficient", "indeterminate"

@@ -127,8 +127,10 @@ def _rules(validation: Validation) -> Iterator[str]:
 def _methods(validation: Validation) -> list[str]:
     plan, instrument = validation.plan, validation.plan.instrument
     methods = [
-        f"The visits, in the order used: {', '.join(validation.visits)}. The baseline is "
-        f"{validation.baseline}.",
+        f"The visits, in the order used: {', '.join(validation.visits)}. Change is measured from "
+        f"{validation.baseline}."
+        if len(validation.visits) > 1
+        else "The study has one visit.",
         *_rules(validation),
     ]
     if instrument.reversed:

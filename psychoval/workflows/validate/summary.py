@@ -113,11 +113,15 @@ def main_estimates(validation: Validation) -> Table:
         Column("higher_is", "Higher is", "text"),
     ]
     found = [Column(name, name, "result") for name in frame.columns[4:] if frame[name].any()]
-    ways = frame.loc[frame["higher_is"] != "", "higher_is"].value_counts(sort=False)
+    directed = frame[frame["higher_is"] != ""]
+    ways = directed["score"].map(scope.score_labels).groupby(directed["higher_is"], sort=False)
     finding = f"The report covers {len(frame)} scores."
     if len(ways):
-        said = (f"{way} in {'all' if times == len(frame) else times}" for way, times in ways.items())
-        finding += f" A higher value is {joined(said)} of them."
+        said = (
+            f"{way} for {joined(labels, 3) if len(labels) < len(frame) else 'all of them'}"
+            for way, labels in ways
+        )
+        finding += f" A higher value is {joined(said, clauses=True)}."
     return Table(
         "scales",
         "The scores, and their main estimates",

@@ -15,7 +15,7 @@ from psychoval.report.prose import in_a_sentence, joined
 
 Row = dict[str, Any]
 MET, NOT_MET, NOT_EVALUABLE = "met", "not met", "not evaluable"
-MOST_LISTED = 3
+MOST_LISTED, SMALL_GROUP = 3, 200
 MINOR, MAIN, DECISIVE = "minor", "main", "decisive"  # a criterion's weight in the conclusion
 
 
@@ -149,6 +149,12 @@ def on_fit(row: Criterion, model: str, indices: Mapping[str, bool]) -> Criterion
         ),
         reserve=f"{model} fits by one index only" if len(within) < len(beyond) else row.reserve,
     )
+
+
+def on_power(sizes: pd.Series) -> str:
+    """What it is worth that groups of these sizes showed no difference."""
+    said = f"With {sizes.min()} patients in the smallest group, only a large difference would show."
+    return said if sizes.min() < SMALL_GROUP else ""
 
 
 def fields_of(result: Any) -> Row:

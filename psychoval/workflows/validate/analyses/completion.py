@@ -183,10 +183,7 @@ class Completion(Analysis):
         if (last := shares.index[-1]) != scope.baseline:
             finding += f" at {scope.baseline} and {share(shares[last])} at {last}"
         finding += "."
-        footnote = (
-            f"The score ({scope.score.unit.label}) is {scope.score.unit.rule}. Visits stand in the order "
-            "used."
-        )
+        footnote = f"The score ({scope.score.unit.label}) is {scope.score.unit.rule}."
         return scope.table(
             "completion", "Disposition and completion by visit", self.visits, columns, finding, [footnote]
         )

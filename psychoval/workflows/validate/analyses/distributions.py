@@ -111,6 +111,9 @@ def _at_the_ends(rows: pd.DataFrame) -> str:
     lowest, highest = (
         "up to " * bool(len(rows) > 1 and end >= 0.0005) + share(end) for end in (floor, ceiling)
     )
+    if not floor:
+        return f"no patient has the lowest possible score, and {highest} have the highest"
+    highest = highest if ceiling else "none"
     return f"{lowest} of patients have the lowest possible score and {highest} the highest"
 
 

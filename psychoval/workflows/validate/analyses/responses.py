@@ -121,7 +121,7 @@ class Responses(Analysis):
         finding = (
             f"Nobody answered {joined(named, 6)}."
             if len(unused)
-            else "Every category is used at every visit."
+            else f"Every category is used{' at every visit' * (frame['visit'].nunique() > 1)}."
         )
         if frame["count"].isna().any():
             finding = f"{finding if len(unused) else ''} {scope.small_groups}".lstrip()

@@ -234,11 +234,11 @@ def _drift(retest: pd.DataFrame, score: Score) -> str:
     if moved.empty:
         return ""
     row = moved.loc[moved["shift"].abs().idxmax()]
-    way = f" ({'better' if score.sign * row['shift'] > 0 else 'worse'})" if score.higher_is else ""
+    way = f", for the {'better' if score.sign * row['shift'] > 0 else 'worse'}" if score.higher_is else ""
     return (
-        f"The “stable” patients ({row['stable']}) were not stable: by {row['visit']} they "
-        f"{'gained' if row['shift'] > 0 else 'lost'} "
-        f"{number(abs(row['shift']), 1 if abs(row['shift']) > 2 else 2)} points on average{way}. The ICC "
+        f"The “stable” patients ({row['stable']}) were not stable: by {row['visit']} their mean score "
+        f"{'rose' if row['shift'] > 0 else 'fell'} by "
+        f"{number(abs(row['shift']), 1 if abs(row['shift']) > 2 else 2)} points{way}. The ICC "
         "counts that shift as disagreement, so it understates the score's reliability."
     )
 

@@ -117,7 +117,7 @@ def _described_in_words(scope: Scope, own: pd.DataFrame) -> str:
     levels = own[~own["level"].isin(["", MISSING, WITHHELD])]
     largest = levels.loc[levels.groupby("characteristic", sort=False)["n"].idxmax()]
     groups = [
-        f"{percent(row.share)} are “{row.level}” ({row.characteristic})"
+        f"by {row.characteristic} is “{row.level}” ({percent(row.share)})"
         for row in largest.itertuples()
         if not re.fullmatch(r"-?[\d.]+", row.level)
     ]
@@ -125,7 +125,7 @@ def _described_in_words(scope: Scope, own: pd.DataFrame) -> str:
     if means:
         said.append(sentence(joined(means[:2])))
     if groups:
-        said.append(f"Of the patients, {joined(groups[:2])}.")
+        said.append(f"The largest group {', and that '.join(groups[:2])}.")
     return " ".join(said)
 
 

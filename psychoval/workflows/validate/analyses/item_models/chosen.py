@@ -37,6 +37,7 @@ from psychoval.workflows.validate.verdicts import span
 
 ITEMS_A_FIGURE = 25
 PAIRS_PRINTED = 10
+FARTHEST_THRESHOLD = 20
 
 
 def steep_items(fit: Fit, limits: IrtCriteria) -> list[str]:
@@ -118,7 +119,11 @@ def parameter_table(fit: Fit, limits: IrtCriteria, sample: str) -> Table:
     cells = summary.assign(heading=heading, cell=summary["estimate"].map(number) + errors)
     printed = cells.pivot(index="item", columns="heading", values="cell").reindex(summary["item"].unique())
     summary = summary.join(_thresholds(fit), on=["item", "parameter"])
-    thresholds = summary[~is_slope].pivot(index="item", columns="parameter", values="threshold")
+    on_the_scale = summary["threshold"].where(summary["threshold"].abs() <= FARTHEST_THRESHOLD)
+    thresholds = summary.assign(b=on_the_scale)[~is_slope].pivot(
+        index="item", columns="parameter", values="b"
+    )
+    far = on_the_scale.count() < summary["threshold"].count()
     printed = printed.join(thresholds.map(number, na_action="ignore").rename(columns=lambda d: f"b{d[1:]}"))
     headings = sorted(
         printed, key=lambda name: ("adb".index(name[0]), 0 if name[0] == "a" else int(name[1:]))
@@ -142,7 +147,9 @@ def parameter_table(fit: Fit, limits: IrtCriteria, sample: str) -> Table:
             "The logit at boundary k is a × theta + dk: of an answer above the boundary in a graded item, "
             "and of the category above against the one below in a partial credit item. The threshold "
             f"bk = -dk / a is the theta at which that logit is zero{on_the_general}. SEs come from the "
-            "observed information; the table's CSV file has those of the thresholds."
+            "observed information; the table's CSV file has those of the thresholds.",
+            *[f"A threshold beyond ±{FARTHEST_THRESHOLD} is not printed: its item is nearly flat."]
+            * bool(far),
         ],
         printed.fillna("").reset_index(),
     )

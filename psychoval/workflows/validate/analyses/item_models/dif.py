@@ -19,9 +19,8 @@ from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_models.candidates import for_every_item, or_reason
 from psychoval.workflows.validate.analyses.item_models.plan import CalibrationPlan, IrtCriteria
 from psychoval.workflows.validate.analysis import ITEM
-from psychoval.workflows.validate.verdicts import Criterion, distrusted, not_evaluable, verdict
+from psychoval.workflows.validate.verdicts import Criterion, distrusted, not_evaluable, on_power, verdict
 
-SMALL_GROUP = 200
 METHODS = {
     "anchored": (
         "Anchored Wald tests, with the joint covariance. Anchors are those that the plan gives, or else are "
@@ -89,9 +88,7 @@ def bias(label: str, dif: Dif | str, modelled: Sequence[str]) -> list[Criterion]
     table = dif.table
     biased = list(table.index[table["biased"]])
     result = f"{table['significant'].sum()} of {table['p_value'].count()} significant; {len(biased)} biased"
-    reason = f"Biased: {listing(biased)}." if biased else ""
-    if not biased and (fewest := dif.groups["n"].min()) < SMALL_GROUP:
-        reason = f"With {fewest} patients in the smallest group, only large DIF would be found."
+    reason = f"Biased: {listing(biased)}." if biased else on_power(dif.groups["n"])
     if dif.small_groups:
         reason += f" Too small to be tested: group {listing(dif.small_groups, 12)}."
     reason = " ".join([reason, *dif.problems]).strip()

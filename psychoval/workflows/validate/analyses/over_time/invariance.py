@@ -20,7 +20,7 @@ from psychoval.workflows.validate.analyses.item_sums import ItemSums, why_no_mod
 from psychoval.workflows.validate.analyses.over_time.calibration import LATENT, LATENT_COLUMNS, SECTION
 from psychoval.workflows.validate.analysis import ITEM, SCORE, STATUS, VISIT, Analysis, N, Scope, rows_of
 from psychoval.workflows.validate.cohort import Cohort, Score
-from psychoval.workflows.validate.properties import INVARIANCE
+from psychoval.workflows.validate.properties import INVARIANCE, OVER_TIME
 from psychoval.workflows.validate.study_plan import EVERYONE
 from psychoval.workflows.validate.verdicts import (
     MET,
@@ -81,9 +81,7 @@ class Invariance(Analysis):
             result = f"{len(flagged)} of {len(items)} items shift"
             if len(flagged):
                 result += f" ({listing(flagged['item'], 4)}); effect {number(worst['effect_in_sds'])} SD"
-        found = Criterion(
-            "Invariance over time", rule, result, status=worst["status"], reason=worst["reason"]
-        )
+        found = Criterion(OVER_TIME, rule, result, status=worst["status"], reason=worst["reason"])
         words = "the items work alike over time"
         if len(items) and len(flagged):
             words = (

@@ -81,7 +81,7 @@ def cfa_blocks(cfa: CfaTables, limits: CfaLimits) -> Iterator[Block]:
             f"The model “{judged[0]}” {verb} the criterion of fit{', though not by every index' * partly}."
         )
     if len(judged) < len(fit):
-        finding += f" The conclusion rests on {joined(f'“{name}”' for name in judged)} alone."
+        finding += f" Models other than {joined(f'“{name}”' for name in judged)} are only for comparison."
     printed = fit.assign(reason="")
     yield sample.table(
         "cfa_fit", "Fit of the factor models", fit, [MODEL, N, *FIT, STATUS], finding, footnotes, printed
@@ -149,6 +149,7 @@ def _estimates(cfa: CfaTables, judged: list[str]) -> Iterator[Block]:
         "Composite reliability is the factor's share of the variance of its items' sum (for ordinal items, "
         "Green and Yang's omega); of a general factor beside domains, it is omega hierarchical. The next "
         "column takes that variance from the model; the lower of the two is judged, in a model that fits. "
+        "In one that doesn't, the first can exceed 1. "
         "AVE, the average variance extracted, is not judged."
     )
     yield sample.table(

@@ -13,7 +13,7 @@ from psychoval.factor.structures import GENERAL
 from psychoval.progress import announce
 from psychoval.report.document import Block, Column
 from psychoval.report.numbers import number, p_value
-from psychoval.report.prose import in_a_sentence
+from psychoval.report.prose import in_a_sentence, joined
 from psychoval.workflows.validate.analyses.structure.cfa_plan import CfaKeys, CfaLimits, InvariancePlan
 from psychoval.workflows.validate.analyses.structure.logistic_dif import (
     BY,
@@ -148,10 +148,8 @@ class FactorInvariance(Analysis):
             Column("df", "df", "count"),
             Column("p_adjusted", "Adjusted p", "p"),
         ]
-        finding = (
-            "Items with a significant test: "
-            f"{listing(items.loc[items['p_adjusted'] < ALPHA, 'item'].unique(), 12) or 'none'}."
-        )
+        named = joined(items.loc[items["p_adjusted"] < ALPHA, "item"].unique(), 12)
+        finding = f"The tests find a difference between the groups in {named or 'no item'}."
         footnote = (
             "Robust score tests of freeing one item, adjusted by Benjamini and Hochberg's method within "
             f"each level. The {MOST_PRINTED} clearest of each comparison are printed. One item's difference "

@@ -200,7 +200,9 @@ class LogisticDif(Analysis):
             ]
             biased = items.loc[items["biased"], "item"].unique()
             finding = f"The largest gain in R² is {number(items['mcfadden_13'].max(), 3)}. " + (
-                f"DIF is important in {joined(biased)}." if len(biased) else "No item has important DIF."
+                f"DIF is important in {joined(biased)}."
+                if len(biased)
+                else "No item has DIF that is both significant and important."
             )
             yield self.sample.table(
                 "logistic_dif", "Ordinal logistic DIF", items, columns, finding, footnotes, printed[shown]
@@ -225,8 +227,10 @@ def _criterion(sample: Sample, scale: Scale, column: str, found: logistic.Logist
     doubt = f"Could not be tested: {untested}." if untested else ""
     result = f"Largest gain {number(items['mcfadden_13'].max(), 3)}"
     by = plan.label_of(column)
-    words = (
-        f"logistic regression finds {f'DIF by {by} in {biased}' if biased else f'no important DIF by {by}'}"
-    )
+    words = f"logistic regression finds no DIF by {by} that is both significant and important"
+    if biased:
+        gain = number(items.loc[items["biased"], "mcfadden_13"].max(), 3)
+        named = joined(items.index[items["biased"]], 6)
+        words = f"logistic regression finds DIF by {by} in {named} (largest gain in R² {gain})"
     judged = Criterion(name, rule, result, **scale.judged(not biased, " ".join(said).strip(), doubt))
-    return judged.worded(f"{words} (largest gain in R² {number(items['mcfadden_13'].max(), 3)})")
+    return judged.worded(words)

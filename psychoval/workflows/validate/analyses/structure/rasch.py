@@ -17,7 +17,7 @@ from psychoval.rasch.fit import RaschFit
 from psychoval.rasch.scoring import Rescore, Scoring
 from psychoval.report.document import Block
 from psychoval.report.numbers import number, p_value
-from psychoval.report.prose import in_a_sentence
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.structure.rasch_section import RaschTables, rasch_blocks
 from psychoval.workflows.validate.analyses.structure.sample import (
     ALPHA,
@@ -38,6 +38,7 @@ from psychoval.workflows.validate.verdicts import (
     MET,
     MINOR,
     NOT_EVALUABLE,
+    NOT_MET,
     Criterion,
     Row,
     not_evaluable,
@@ -46,7 +47,7 @@ from psychoval.workflows.validate.verdicts import (
 )
 
 FEWEST_ITEMS, MOST_LISTED = 2, 5
-MEDIAN = "the median"
+MEDIAN, ITEM_FIT = "the median", "Rasch item fit"
 
 
 class RaschPlan(SamplePlan):
@@ -177,12 +178,8 @@ class Rasch(RaschTables, Analysis):
     def evidence(self, scope: Scope, score: Score) -> Iterator[Criterion]:
         """A sum score needs no Rasch model, so its misfit can't condemn one."""
         for row in self.judge(scope, score):
-            if row.property == "Rasch item fit" and row.status == MET:
-                yield row.worded(f"the items fit the Rasch model ({in_a_sentence(row.result)})")
-            elif row.property == "Rasch person separation":
-                yield replace(row, weight=MINOR, bears_on=CONSISTENCY)
-            else:
-                yield row if row.bears_on == INVARIANCE else replace(row, weight=MINOR)
+            main = row.bears_on == INVARIANCE or (row.property == ITEM_FIT and row.status == MET)
+            yield row if main else replace(row, weight=MINOR)
 
     def blocks(self, scope: Scope) -> Iterator[Block]:
         limits = RaschLimits.of(scope.plan)
@@ -256,24 +253,34 @@ def _andersen(sample: Sample, scale: Scale, fit: RaschFit, column: str | None, l
 def _criteria(scale: Scale, fit: RaschFit, tests: list[Row], limits: RaschLimits) -> Iterator[Criterion]:
     items = _items(fit, limits).set_index("item")
 
-    def for_all(failing: Iterable[str], lead: str, doubt: str = "") -> Row:
-        named = listing(failing)
-        return scale.judged(not named, f"{lead}: {named}." if named else "", doubt)
+    def for_all(failing: Iterable[str], lead: str, fault: str, doubt: str = "") -> Row:
+        """`fault` words the finding, with a place for those that fail."""
+        if not (failing := list(failing)):
+            return scale.judged(True, "", doubt)
+        words = f"in the Rasch analysis, {fault.format(joined(failing, 4))}"
+        return scale.judged(False, f"{lead}: {listing(failing)}.", doubt) | {"words": words}
 
     low, high = sorted(limits.mean_squares)
     unsure = listing(items.index[items["infit"].isna() | (items["outside"] & items["p_adjusted"].isna())])
+    doubt = f"Could not be tested: {unsure}." * bool(unsure)
+    misfit = for_all(items.index[items["misfits"]], "Misfit", "the model does not fit {}", doubt)
+    misfit.setdefault("words", "no single item misfits the Rasch model by its infit or outfit")
     yield Criterion(
-        "Rasch item fit",
+        ITEM_FIT,
         f"No item is significantly beyond infit and outfit of {low:g} to {high:g}",
         f"Infit {span(items['infit'])}; outfit {span(items['outfit'])}",
-        **for_all(items.index[items["misfits"]], "Misfit", f"Could not be tested: {unsure}." * bool(unsure)),
+        **misfit,
     )
     if items["p_disorder"].notna().any():
         yield Criterion(
             "Rasch threshold order",
             "No item's thresholds are significantly disordered",
             f"{items['disordered'].sum()} of {len(items)} items appear disordered",
-            **for_all(items.index[items["p_disorder"] < ALPHA], "Significantly so"),
+            **for_all(
+                items.index[items["p_disorder"] < ALPHA],
+                "Significantly so",
+                "the thresholds of {} are disordered",
+            ),
         )
     if len(pairs := fit.q3.pairs) > 1:
         flagged = pairs[pairs["flagged"]]
@@ -281,7 +288,11 @@ def _criteria(scale: Scale, fit: RaschFit, tests: list[Row], limits: RaschLimits
             "Rasch local independence",
             "No pair's Q3 is significantly 0.2 above the mean",
             f"Largest Q3 {number(fit.q3.largest)}; mean {number(fit.q3.mean)}",
-            **for_all(flagged["first"] + " and " + flagged["second"], "Dependent"),
+            **for_all(
+                flagged["first"] + " with " + flagged["second"],
+                "Dependent",
+                "some items are locally dependent ({})",
+            ),
         )
     separated = fit.separation >= limits.reliability
     yield Criterion(
@@ -291,6 +302,8 @@ def _criteria(scale: Scale, fit: RaschFit, tests: list[Row], limits: RaschLimits
         **(
             not_evaluable("The measures don't vary.") if np.isnan(fit.separation) else scale.judged(separated)
         ),
+        bears_on=CONSISTENCY,
+        words=f"the Rasch person separation is only {number(fit.separation)}" * (not separated),
     )
     rule = f"Andersen's test is not significant, or no item moves {limits.rasch_gap:g} logits"
     for row in tests:
@@ -305,4 +318,12 @@ def _criteria(scale: Scale, fit: RaschFit, tests: list[Row], limits: RaschLimits
                 status=row["status"],
                 reason=row["reason"],
                 bears_on=STRUCTURE if row["by"] == MEDIAN else INVARIANCE,
+                words=_on_locations(row, name),
             )
+
+
+def _on_locations(test: Row, split: str) -> str:
+    if test["status"] != NOT_MET:
+        return ""
+    most = f"most for {test['gap_item']}, by {number(test['gap'])} logits"
+    return f"in the Rasch analysis, the items' locations differ {split} ({most})"

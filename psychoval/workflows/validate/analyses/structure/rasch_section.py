@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from psychoval.errors import listing
 from psychoval.rasch.fit import RaschFit
 from psychoval.report.document import Block, Column, Table
 from psychoval.report.numbers import number, percent
+from psychoval.report.prose import counted, joined
 from psychoval.workflows.validate.analyses.structure.sample import ALPHA, Sample
 from psychoval.workflows.validate.analysis import ITEM, STATUS, N
 from psychoval.workflows.validate.verdicts import span
@@ -107,7 +107,8 @@ def _locations(rasch: RaschTables) -> Table:
     finding = f"The items lie at {span(items['location'])} logits."
     footnote = "A location is the mean of the item's thresholds."
     if ordinal:
-        finding += f" Significantly disordered: {listing(items.loc[clear, 'item'].unique(), 12) or 'none'}."
+        named = joined(items.loc[clear, "item"].unique(), 12) or "no item"
+        finding += f" The thresholds are significantly disordered in {named}."
         footnote += (
             " Disordered: a threshold lies significantly below the one before, by Wald tests adjusted for "
             "all steps. Unclear: some category is nowhere the likeliest, which may be chance."
@@ -126,7 +127,7 @@ def _categories(rasch: RaschTables, score: str) -> Iterator[Block]:
             "Categories of the items that appear disordered",
             score,
             partial(rasch.fits[score].plot_categories, names),
-            f"Items with a category that is nowhere the likeliest: {len(own)}.",
+            f"In {counted(len(own), 'item')}, some category is nowhere the likeliest.",
             f"Up to {MOST_PANELS} are drawn, the clearest. The plan's 'rescore' joins neighbouring "
             "categories.",
         )
@@ -144,9 +145,10 @@ def _item_fit(rasch: RaschTables, mean_squares: tuple[float, float]) -> Table:
         Column("rmsd", "Gap, in points"),
         Column("verdict", "Verdict", "result"),
     ]
+    misfits = joined(items.loc[items["misfits"], "item"].unique(), 12)
     finding = (
-        f"Misfit: {listing(items.loc[items['misfits'], 'item'].unique(), 12) or 'none'}. "
-        f"The item-trait test is significant in {(items['p_adjusted'] < ALPHA).sum()} of {len(items)} items."
+        f"{f'The model does not fit {misfits}' if misfits else 'No item misfits'}. The item-trait test is "
+        f"significant for {(items['p_adjusted'] < ALPHA).sum() or 'none'} of the {len(items)} items."
     )
     footnote = (
         "The test sets mean scores in class intervals against those expected given each patient's total; "
@@ -182,12 +184,10 @@ def _andersen(rasch: RaschTables, gap: float) -> Table:
         Column("gap_item", "In item", "result"),
         STATUS,
     ]
-    made = tests["p_value"].dropna()
-    finding = (
-        f"Significant: {(made < ALPHA).sum()} of {len(made)} tests."
-        if len(made)
-        else "No test could be made."
-    )
+    if splits := joined(tests.loc[tests["p_value"] < ALPHA, "by"].unique()):
+        finding = f"The thresholds differ significantly when patients are split by {splits}."
+    else:
+        finding = "No test is significant." if tests["p_value"].count() else "No test could be made."
     footnote = (
         "The likelihood ratio of each group's own thresholds against common ones. An item is left out if "
         "one group never chose a category that another did, which is common at the median. The gap is "
@@ -210,7 +210,8 @@ def _q3(rasch: RaschTables) -> Table:
         Column("verdict", "Verdict", "result"),
     ]
     finding = (
-        f"The largest Q3 is {number(pairs['q3'].max())}. Dependent pairs: {pairs['flagged'].sum() or 'none'}."
+        f"The largest Q3 is {number(pairs['q3'].max())}. Dependence is found in "
+        f"{counted(pairs['flagged'].sum(), 'pair')} of items."
     )
     footnote = (
         "Q3 is the correlation of two items' residuals. A pair is dependent if it lies more than 0.2 above "

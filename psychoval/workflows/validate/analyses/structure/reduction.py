@@ -9,6 +9,7 @@ import pandas as pd
 
 from psychoval.errors import listing
 from psychoval.report.document import Block, Column
+from psychoval.report.prose import joined
 from psychoval.workflows.validate.analyses.item_total import ItemTotal
 from psychoval.workflows.validate.analyses.structure.cfa import Cfa
 from psychoval.workflows.validate.analyses.structure.item_model import calibration_of
@@ -77,7 +78,7 @@ class ItemReduction(Analysis):
             columns.append(Column("in_form", "Short form", "result"))
         columns.append(Column("concerns", "Concerns", "result"))
         doubted = items.loc[items["concerns"] != "", "item"].unique()
-        finding = f"Items with a concern: {listing(doubted, 15) or 'none'}."
+        finding = f"The evidence raises a concern about {joined(doubted, 15) or 'no item'}."
         printed = items.assign(in_form=np.where(items["chosen"].eq(True), "yes", ""))
         yield self.sample.table(
             "item_evidence", "Each item's evidence", items, columns, finding, FOOTNOTES, printed

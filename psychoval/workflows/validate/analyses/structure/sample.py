@@ -26,7 +26,15 @@ from psychoval.workflows.validate.analyses.item_models.plan import IrtKeys
 from psychoval.workflows.validate.analysis import Scope
 from psychoval.workflows.validate.cohort import Score
 from psychoval.workflows.validate.study_plan import EVERYONE, StudyPlan
-from psychoval.workflows.validate.verdicts import NOT_EVALUABLE, Criterion, Row, not_evaluable, tally, verdict
+from psychoval.workflows.validate.verdicts import (
+    NOT_EVALUABLE,
+    Criterion,
+    Row,
+    not_evaluable,
+    on_power,
+    tally,
+    verdict,
+)
 
 T = TypeVar("T")
 Verdicts = Sequence[tuple[str, Criterion]]  # each with the name of its scale
@@ -34,7 +42,6 @@ ALPHA = 0.05
 MOST_CURVES = 8
 MOST_ORDINAL = 11  # categories, as of a 0-10 rating
 FEWEST_TO_JUDGE = 100  # with fewer patients, these models' verdicts are too often wrong
-SMALL_GROUP = 200
 
 
 def _switched(value: Any) -> Any:
@@ -235,11 +242,7 @@ class Sample:
                 "the smaller groups" if self.scope.data.singles_out(column) else f"group {listing(others)}"
             )
             said.append(f"Not compared: {named}.")
-        if met and sizes.min() < SMALL_GROUP:
-            said.append(
-                f"With {sizes.min()} patients in the smallest group, only a large difference would show."
-            )
-        return " ".join(said)
+        return " ".join([*said, on_power(sizes) * met]).strip()
 
     def featured(self, names: Iterable[str]) -> list[str]:
         """Those of the scales that get figures and long tables; at least one."""

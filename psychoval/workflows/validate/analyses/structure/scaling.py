@@ -149,18 +149,15 @@ def _monotone(scale: Scale, found: Scalability | str, limits: ScalingLimits) -> 
     unchecked = items["p_value"].isna()  # too few answers for two groups by rest score
     rises = items["h"] + ndtri(ALPHA) * items["se"] > 0
     unclear = (low | unchecked) & ~flat & ~rises
-    faults = {
-        "Low H": listing(items.index[flat]),
-        "Falls": listing(items.index[items["flagged"].eq(True)]),
-    }
-    reason = " ".join(f"{fault}: {named}." for fault, named in faults.items() if named)
+    faults = {"Low H": list(items.index[flat]), "Falls": list(items.index[items["flagged"].eq(True)])}
+    reason = " ".join(f"{fault}: {listing(named)}." for fault, named in faults.items() if named)
     untested, by_h = listing(items.index[unclear]), listing(items.index[unchecked & ~unclear])
     noted = f"{reason} Judged by H alone, for want of answers: {by_h}.".strip() if by_h else reason
     clauses = {
-        "Low H": f"Mokken's H is {number(least)} or less for",
+        "Low H": f"Mokken's H is {f'{number(least)} or less' if stated else f'clearly below {FLAT}'} for",
         "Falls": "answers do not rise steadily with the rest of the score for",
     }
-    said = [f"{clauses[fault]} {named}" for fault, named in faults.items() if named]
+    said = [f"{clauses[fault]} {joined(named, 6)}" for fault, named in faults.items() if named]
     result = f"H {number(found.h)}; items {span(items['h'])}"
     return Criterion(
         name,
