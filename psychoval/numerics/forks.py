@@ -39,9 +39,10 @@ def in_background(tasks: Sequence[Callable[[], T]], workers: int) -> Iterator[li
         yield list(tasks)
         return
     forking = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(min(workers, len(tasks)), forking, _inherit, (tasks, os.getpid()))
+    workers = min(workers, len(tasks))
+    pool = ProcessPoolExecutor(workers, forking, _inherit, (tasks, os.getpid()))
     try:
-        with own_threads():  # the linear algebra library's would spin on the cores that the others need
+        with own_threads(workers):  # the linear algebra library's would spin on the others' cores
             yield [partial(_result, pool.submit(_run_inherited, position)) for position in range(len(tasks))]
     finally:
         pool.shutdown(cancel_futures=True)

@@ -28,10 +28,14 @@ def one_thread() -> AbstractContextManager[object]:
 
 
 @contextmanager
-def own_threads() -> Iterator[None]:
-    """Take over as many threads as the library was allowed, so that a user's or a worker's limit holds."""
+def own_threads(processes: int = 1) -> Iterator[None]:
+    """Take over as many threads as the library was allowed, so that a user's or a worker's limit holds.
+
+    That many `processes` share them.
+    """
     with _libraries().limit(limits=1) as limit:
-        token = _allowed.set(max(limit.get_original_num_threads().get("blas") or 1, _allowed.get()))
+        threads = max(limit.get_original_num_threads().get("blas") or 1, _allowed.get())
+        token = _allowed.set(max(threads // processes, 1))
         try:
             yield
         finally:

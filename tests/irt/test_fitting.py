@@ -132,6 +132,17 @@ def test_a_reversed_item_has_a_negative_slope_and_a_note():
     assert "q2: the slope is negative" in fit.notes[0]
 
 
+def test_an_item_that_rises_only_with_its_domain_is_not_called_reversed():
+    rng = np.random.default_rng(0)
+    general, specific = rng.normal(size=(2000, 1)), np.tile(rng.normal(size=(2000, 3)), 4)
+    latent = np.r_[-0.3, [1.5] * 11] * general + 1.5 * specific + rng.logistic(size=(2000, 12))
+    answers = pd.DataFrame(np.digitize(latent, [-1, 1])).add_prefix("q")
+    options = {"structure": "bifactor", "domains": domains_of(answers, 3)}
+    fit = pv.fit_irt(answers, **options)
+    assert fit.params["q0", "a1"] < 0 and not fit.notes
+    assert "q4: the slope is negative" in pv.fit_irt(answers.assign(q4=2 - answers["q4"]), **options).notes[0]
+
+
 def test_copied_items_run_away_and_are_named():
     fit = pv.fit_irt(ANSWERS.assign(q6=ANSWERS["q5"]))
     assert not fit.converged

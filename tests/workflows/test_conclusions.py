@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from pypdf import PdfReader
 
@@ -13,6 +14,7 @@ import psychoval as pv
 from psychoval.report.document import Figure, References, Table
 from psychoval.workflows.demo.job import demo
 from psychoval.workflows.validate.analyses import ANALYSES
+from psychoval.workflows.validate.conclusion import NO_GROUPS
 from psychoval.workflows.validate.properties import CONSTRUCT, STRUCTURE, Property
 from psychoval.workflows.validate.references import known_references
 from psychoval.workflows.validate.verdicts import Criterion, on_fit, verdict
@@ -131,6 +133,32 @@ def test_a_hypothesis_counts_by_the_visits_at_which_it_holds():
         missed = Criterion("", "", **verdict(False), visits_met=visits_met)
         assert Property(CONSTRUCT, [met, met, missed]).rating == rating
         assert Property(STRUCTURE, [met, met, missed]).rating == "insufficient"
+
+
+def test_invariance_over_time_alone_is_a_limit(sound):
+    assert NO_GROUPS in conclusion(trial(300), without("irt")).limits
+    assert NO_GROUPS not in sound.conclusions["total"].limits
+
+
+def test_a_limit_that_two_criteria_share_is_said_once(sound):
+    (limit,) = (text for text in sound.conclusions["total"].limits if "smallest group" in text)
+    assert limit.endswith("(criteria “DIF by sex” and “Logistic DIF by sex”).")
+
+
+def test_the_rasch_model_is_not_said_to_fit_where_items_are_dependent():
+    found = conclusion(trial(300, "two dimensions"), PLAN | {"rasch": True})
+    assert "fit the Rasch model" not in " ".join(found.evidence_for)
+    assert "In the Rasch analysis, some items are locally dependent (q" in " ".join(found.evidence_against)
+
+
+def test_the_thresholds_of_a_flat_item_are_kept_but_not_printed():
+    data = trial(300).query("visit == 'Baseline'")
+    data = pd.concat([data.assign(q1=answer) for answer in range(5)])[ITEMS]
+    data.iloc[0, 0] = 1
+    result = pv.validate({"data": {}, "instrument": PLAN["instrument"], "irt": {"factors": 1}}, data)
+    (table,) = (block for block in result.blocks if getattr(block, "name", "") == "irt_parameters")
+    assert table.frame.query("item == 'q1'")["threshold"].abs().min() > 20
+    assert (table.printed["b1"] == "").tolist() == [True] + [False] * 7
 
 
 def test_a_model_that_one_index_passes_is_a_reservation():

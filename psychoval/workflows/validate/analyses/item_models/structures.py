@@ -5,6 +5,7 @@ from functools import partial
 from psychoval.diagnostics.reliability import Omega
 from psychoval.irt.banks.bank import Bank
 from psychoval.irt.fitting.confirmatory import fit_responses
+from psychoval.irt.fitting.fit import Fit
 from psychoval.irt.fitting.responses import Responses
 from psychoval.irt.fitting.structures import Domains
 from psychoval.workflows.validate.analyses.item_models.candidates import Candidate, lowest_bic, tried_in_turn
@@ -33,10 +34,15 @@ def fit_structures(responses: Responses, domains: Domains, plan: CalibrationPlan
     if ordinal == {"gpcm"} and plan.structure == "rasch":
         labels["rasch"] = "Rasch (partial credit)"
     wanted = [own for own in labels if domains or own in ("rasch", "unidimensional", plan.structure)]
-    fitters = {
-        labels[own]: partial(fit_responses, responses, own, domains, prior=plan.prior) for own in wanted
-    }
+    fitters = {labels[own]: partial(_fitted, responses, own, domains, plan.prior) for own in wanted}
     return dict(zip(wanted, tried_in_turn(fitters, responses, ahead=bool(domains)), strict=True))
+
+
+def _fitted(responses: Responses, structure: str, domains: Domains, prior: float | None) -> Fit:
+    fit = fit_responses(responses, structure, domains, prior=prior)
+    if structure == "correlated":  # the report needs these, and here they are made beside the other fits
+        _ = fit.factor_correlation_se
+    return fit
 
 
 def family_words(bank: Bank) -> str:
