@@ -190,6 +190,19 @@ def test_a_stated_cut_off_is_applied_as_it_reads(limits, irt, name):
     assert validated(frame, 5, limits, criteria=irt, structure="unidimensional")[name].status == "not met"
 
 
+def test_an_improper_solution_that_misfits_too_is_not_met():
+    rng = np.random.default_rng(0)
+    # No general factor gives these correlations, and two pairs of items share much besides.
+    traits = rng.multivariate_normal([0] * 3, [[1, 0.6, 0.6], [0.6, 1, 0.1], [0.6, 0.1, 1]], 1000)
+    latent = np.tile(traits, 4) + 0.7 * rng.normal(size=(1000, 12))
+    latent[:, [0, 1, 3, 5]] += 2 * rng.normal(size=(1000, 2)).repeat(2, axis=1)
+    frame = pd.DataFrame(np.digitize(latent, [-1.5, -0.5, 0.5, 1.5])).add_prefix("q")
+    domains = {name: list(frame.columns[k::3]) for k, name in enumerate("ABC")}
+    assert not pv.fit_cfa(frame, domains=domains, structure="second_order").proper
+    row = validated(frame, domains=domains, factors=1)["Factor structure (CFA)"]
+    assert row.status == "not met" and "improper" in row.reason and "CFI" in row.result
+
+
 def test_a_total_of_two_domains_is_judged_where_the_bifactor_model_is_improper():
     frame = answers(6, 300, 8, defect="second dimension").drop(columns="group")
     domains = {"A": list(frame)[::2], "B": list(frame)[1::2]}

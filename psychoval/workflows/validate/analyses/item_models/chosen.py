@@ -148,7 +148,7 @@ def parameter_table(fit: Fit, limits: IrtCriteria, sample: str) -> Table:
             "and of the category above against the one below in a partial credit item. The threshold "
             f"bk = -dk / a is the theta at which that logit is zero{on_the_general}. SEs come from the "
             "observed information; the table's CSV file has those of the thresholds.",
-            *[f"A threshold beyond ±{FARTHEST_THRESHOLD} is not printed: its item is nearly flat."]
+            *[f"A threshold beyond ±{FARTHEST_THRESHOLD} is not printed: its slope is near zero."]
             * bool(far),
         ],
         printed.fillna("").reset_index(),

@@ -17,6 +17,7 @@ from psychoval.runs.stored import picked
 from psychoval.workflows.validate.analyses.structure.cfa_plan import CfaKeys, CfaLimits, CfaPlan, indices
 from psychoval.workflows.validate.analyses.structure.cfa_section import CfaTables, Model, cfa_blocks
 from psychoval.workflows.validate.analyses.structure.sample import (
+    ALPHA,
     Sample,
     Scale,
     Verdicts,
@@ -32,6 +33,7 @@ from psychoval.workflows.validate.verdicts import (
     DECISIVE,
     MAIN,
     MINOR,
+    NOT_MET,
     Criterion,
     not_evaluable,
     on_fit,
@@ -203,17 +205,22 @@ def _fitted(sample: Sample, name: str, scale: Scale, options: dict[str, Any]) ->
             key: min(row[key] / scale.real**0.5, 1) for key in ("rmsea", "rmsea_low", "rmsea_high", "srmr")
         }
         row |= {key: max(1 - (1 - row[key]) / scale.real, 0) for key in ("cfi", "tli") if row[key] < 1}
-    if not fit.proper or not fit.df:
+    met, reason = CfaLimits.of(sample.scope.plan).fits(row)
+    # An improper solution can't show fit. It can show misfit, since a proper one would fit no better.
+    if not fit.df or not (fit.proper or (fit.converged and row["p_value"] < ALPHA and not met)):
         why = " ".join(fit.problems) or "The model has no degrees of freedom to test its fit."
         return Model(name, scale, fit, row | not_evaluable(why))
-    return Model(name, scale, fit, row | scale.judged(*CfaLimits.of(sample.scope.plan).fits(row), n=fit.nobs))
+    return Model(
+        name, scale, fit, row | scale.judged(met, " ".join([reason, *fit.problems]).strip(), n=fit.nobs)
+    )
 
 
 def _criteria(scope: Scope, score: str, model: Model) -> Iterator[Criterion]:
     fit, row, limits = model.fit, model.row, CfaLimits.of(scope.plan)
-    result = f"{LABELS[fit.structure]}: {indices(row)}" if isinstance(fit, FactorFit) and fit.proper else ""
+    shown = model.proper or row["status"] == NOT_MET
+    result = f"{LABELS[fit.structure]}: {indices(row)}" if isinstance(fit, FactorFit) and shown else ""
     found = Criterion("Factor structure (CFA)", limits.fit_rule, result, **picked(row, "status reason"))
-    if isinstance(fit, FactorFit) and fit.proper:
+    if isinstance(fit, FactorFit) and shown:
         # The misfit of a model of all domains may lie in any of them.
         shared = model.scale.name != score
         printed = (f"{index.upper()} {number(row[index], 3)}" for index in ("cfi", "rmsea", "srmr"))
