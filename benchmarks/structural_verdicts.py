@@ -75,20 +75,20 @@ class Cell(NamedTuple):
 CELLS = [
     Cell(150, 5),
     Cell(150, 12, 2, floor=True),
-    Cell(150, 40, studies=100),
+    Cell(150, 40),
     Cell(300, 5, 2),
     Cell(300, 8, 2, floor=True),
     Cell(300, 8, 2, blanks="gate"),
     Cell(300, 8, 7, floor=True, twice=True),
     Cell(300, 8, blanks="stops"),
-    Cell(300, 8, domains=True, studies=200),
+    Cell(300, 8, domains=True),
     Cell(300, 40, 2),
-    Cell(2000, 8, 3, blanks="mild", studies=200),
+    Cell(2000, 8, 3, blanks="mild"),
     Cell(45_000, 5, 2),
-    Cell(45_000, 40, studies=10),
+    Cell(45_000, 40, studies=100),
     *(Cell(600, 5, defect=defect) for defect in DEFECTS),
-    *(Cell(600, 12, defect=defect, studies=40) for defect in DEFECTS),
-    *(Cell(600, 40, defect=defect, studies=10) for defect in DEFECTS),
+    *(Cell(600, 12, defect=defect) for defect in DEFECTS),
+    *(Cell(600, 40, defect=defect, studies=100) for defect in DEFECTS),
 ]
 
 
