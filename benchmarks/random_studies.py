@@ -49,6 +49,7 @@ def _hang(*_: Any) -> None:
 
 def run_study(number: int, rng: np.random.Generator, write_every: int, irt: bool) -> dict[str, Any]:
     plan, data = random_study(rng)
+    plan["data"]["may_be_absent"] = {"pgic": [4]}  # in a small study, nobody may be unchanged
     if not irt:
         plan |= {"irt": False, "scores": [score for score in plan["scores"] if "weighted" not in score]}
     row = {"study": number, "patients": data["id"].nunique(), "items": len(plan["instrument"]["items"])}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from psychoval.data.gates import skipped_by_gates, skipped_by_severity
-from psychoval.evidence.inputs import count_blanks, require_patients
+from psychoval.evidence.inputs import count_blanks, require_patients, tied
 from psychoval.results import Bools, Floats
 
 _BLOCK_ROWS = 2048
@@ -62,7 +62,10 @@ def item_covariance(scores: Floats, complete_rows: bool = True) -> ItemCovarianc
         counts += seen.T @ seen if pairwise else len(centred)
     matrix: Floats = products / np.where(counts < 3, np.inf, counts - 1)
     if gated:
-        means, matrix = _most_likely(scores[rows].astype(float), means, np.diag(matrix))
+        varying = tied(np.diag(matrix)) > 0  # EM would give a constant item's blanks a trace of variance
+        block = np.ix_(varying, varying)
+        given = scores[np.ix_(rows, varying)].astype(float)
+        means[varying], matrix[block] = _most_likely(given, means[varying], np.diag(matrix[block]))
     return ItemCovariance(matrix, counts, pairwise, scores, rows, means, gated)
 
 
