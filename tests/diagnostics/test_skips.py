@@ -42,6 +42,12 @@ def test_alpha_is_that_of_the_study_without_skips(study):
     assert skipped == pytest.approx(whole, abs=0.01) and complete < whole - 0.05
 
 
+def test_a_skipped_item_that_nobody_endorses_has_no_correlation(study):
+    found = pv.internal_consistency(study[1].assign(f=study[1]["f"] * 0)).items["item_total"]
+    without = pv.internal_consistency(study[1].drop(columns="f")).items["item_total"]
+    np.testing.assert_allclose(found, [*without, np.nan])
+
+
 def test_a_yes_or_no_gate(shared):
     found = pv.internal_consistency(pd.read_csv(shared / "faults" / "gate_item.csv"))
     assert found.alpha == pytest.approx(0.73, abs=0.005) and found.items["item_total"].min() > 0.3
