@@ -44,7 +44,7 @@ def posterior_moments(bank: Bank, responses: Responses) -> tuple[Floats, Floats]
         sums = posterior @ powers
         return sums[:, 1:] / sums[:, :1]
 
-    blocks = runs(len(categories), 2 * len(points))
+    blocks = runs(len(categories), len(points) // 2)  # with shorter runs, the threads wait for each other
     mean, second = np.hsplit(np.vstack(in_threads([partial(moments, rows) for rows in blocks])), 2)
     return mean, second - mean**2
 
