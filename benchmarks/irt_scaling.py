@@ -52,11 +52,13 @@ def measure(
         row[name] = time.process_time() - start
         return result
 
+    def with_errors():
+        fit = pv.fit_irt(answers, **options)
+        assert fit.bse.notna().any()
+        return fit
+
     exploratory = structure == "exploratory"
-    fit = timed(
-        "fit",
-        lambda: pv.fit_efa(answers, n_factors=factors) if exploratory else pv.fit_irt(answers, **options),
-    )
+    fit = timed("fit", (lambda: pv.fit_efa(answers, n_factors=factors)) if exploratory else with_errors)
     row |= {"converged": fit.converged, "fit_peak_mb": _peak_mb(), "slope_error": _slope_error(fit, slopes)}
     for function in (pv.global_fit, pv.local_dependence, pv.item_fit, pv.omega):
         timed(function.__name__, lambda function=function: function(fit))

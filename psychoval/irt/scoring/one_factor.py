@@ -1,7 +1,7 @@
 """Posterior means and variances on one factor, by looking up the answers to several items at a time."""
 
-from collections.abc import Sequence
-from functools import partial, reduce
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -32,14 +32,19 @@ def posterior_moments(bank: Bank, responses: Responses) -> tuple[Floats, Floats]
         np.vstack([np.ones(len(points)), own[: len(item.levels)]])
         for item, own in zip(items, probabilities, strict=True)
     ]
-    products = _products(by_item, categories, weights)
+    # Products are faster, but in a long test they could underflow.
+    in_logs = (weights * np.prod([own.min(axis=0) for own in by_item], axis=0)).min() < LEAST_PRODUCT
+    if in_logs:
+        by_item, weights = [np.log(own) for own in by_item], np.log(weights)
+    join = np.add if in_logs else np.multiply
+    (first, lines), *others = _tables(by_item, categories, weights, join)
     powers = points ** np.arange(3)
 
     def moments(rows: slice) -> Floats:
-        if len(products) == 1:
-            posterior = _multiplied(products[0], rows)
-        else:
-            posterior = reduce(np.add, (np.log(_multiplied(tables, rows)) for tables in products))
+        posterior = first.take(lines[rows], axis=0)
+        for table, own in others:
+            join(posterior, table.take(own[rows], axis=0), out=posterior)
+        if in_logs:
             exponentiate(posterior)
         sums = posterior @ powers
         return sums[:, 1:] / sums[:, :1]
@@ -49,26 +54,13 @@ def posterior_moments(bank: Bank, responses: Responses) -> tuple[Floats, Floats]
     return mean, second - mean**2
 
 
-def _products(by_item: Sequence[Floats], categories: Ints, prior: Floats) -> list[list[Table]]:
-    """A table for each few items, in runs whose product can't underflow. Most tests need one run."""
-    empty = np.ones((1, len(prior))), np.zeros(len(categories), dtype=np.int16)
-    products: list[list[Table]] = [[(prior[None], empty[1])]]
-    floor = prior
+def _tables(by_item: Sequence[Floats], categories: Ints, prior: Floats, join: np.ufunc) -> Iterator[Table]:
+    """A table for each few items. The first holds the prior."""
+    table, lines = prior[None], np.zeros(len(categories), dtype=np.int16)
     for own, answers in zip(by_item, categories.T, strict=True):
-        floor = floor * own.min(axis=0)
-        if floor.min() < LEAST_PRODUCT:
-            products.append([empty])
-            floor = own.min(axis=0)
-        elif len(products[-1][-1][0]) * len(own) > MOST_COMBINATIONS:
-            products[-1].append(empty)
-        table, lines = products[-1][-1]
-        products[-1][-1] = (table[:, None] * own).reshape(-1, len(prior)), lines * len(own) + answers + 1
-    return products
-
-
-def _multiplied(tables: list[Table], rows: slice) -> Floats:
-    (first, lines), *others = tables
-    product = first.take(lines[rows], axis=0)
-    for table, lines in others:
-        product *= table.take(lines[rows], axis=0)
-    return product
+        if len(table) * len(own) > MOST_COMBINATIONS:
+            yield table, lines
+            table, lines = own, (answers + 1).astype(np.int16)
+        else:
+            table, lines = join(table[:, None], own).reshape(-1, len(prior)), lines * len(own) + answers + 1
+    yield table, lines
