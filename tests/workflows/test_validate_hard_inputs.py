@@ -240,7 +240,7 @@ def test_the_report_says_that_a_tetrachoric_matrix_is_not_positive_definite(shar
 @pytest.mark.parametrize(
     ("second", "words"),
     [
-        ([4, 5, 6, 7, 8, 9], ["0.44", "gained 3.0 points"]),
+        ([4, 5, 6, 7, 8, 9], ["0.44", "mean score rose by 3.0 points"]),
         ([5, 6, 3, 4, 1, 3], ["-1.02", "A negative ICC means"]),
     ],
 )
