@@ -59,7 +59,6 @@ class Cell(NamedTuple):
     floor: bool = False
     twice: bool = False
     domains: bool = False  # two are declared, and their traits correlate 0.5
-    studies: int = 500
 
     @property
     def name(self) -> str:
@@ -83,12 +82,11 @@ CELLS = [
     Cell(300, 8, blanks="stops"),
     Cell(300, 8, domains=True),
     Cell(300, 40, 2),
+    *(Cell(1000, 10, blanks=blanks) for blanks in ("random", "mild", "severe", "latent")),
     Cell(2000, 8, 3, blanks="mild"),
     Cell(45_000, 5, 2),
-    Cell(45_000, 40, studies=100),
-    *(Cell(600, 5, defect=defect) for defect in DEFECTS),
-    *(Cell(600, 12, defect=defect) for defect in DEFECTS),
-    *(Cell(600, 40, defect=defect, studies=100) for defect in DEFECTS),
+    Cell(45_000, 40),
+    *(Cell(600, items, defect=defect) for items in (5, 12, 40) for defect in DEFECTS),
 ]
 
 
@@ -168,7 +166,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after this much CPU time")
     parser.add_argument("--cell", default="", help="only the cells with this text in their name")
-    parser.add_argument("--studies", type=int, help="in every cell; by default 500, and fewer in costly ones")
+    parser.add_argument("--studies", type=int, default=500, help="in every cell")
     parser.add_argument("--fresh", action="store_true", help="forget these cells' counts, as after a change")
     options = parser.parse_args()
     if not (cells := [cell for cell in CELLS if options.cell in cell.name]):
@@ -182,7 +180,7 @@ def main() -> None:
         signal.signal(each, lambda *_: stopped.set())
 
     def done(cell: Cell) -> float:
-        return tallies[cell.name]["studies"] / (options.studies or cell.studies)
+        return tallies[cell.name]["studies"] / options.studies
 
     end, saved = time.process_time() + 60 * options.minutes, time.monotonic()
     try:
