@@ -179,13 +179,15 @@ def main() -> None:
     for each in signal.SIGTERM, signal.SIGINT:
         signal.signal(each, lambda *_: stopped.set())
 
-    def done(cell: Cell) -> float:
-        return tallies[cell.name]["studies"] / options.studies
+    def done(cell: Cell) -> int:
+        return tallies[cell.name]["studies"]
 
     end, saved = time.process_time() + 60 * options.minutes, time.monotonic()
     try:
-        while done(cell := min(cells, key=done)) < 1 and time.process_time() < end and not stopped.is_set():
-            tallies[cell.name] += study(cell, tallies[cell.name]["studies"])
+        while done(cell := min(cells, key=done)) < options.studies:
+            if time.process_time() >= end or stopped.is_set():
+                break
+            tallies[cell.name] += study(cell, done(cell))
             if time.monotonic() > saved + 20:
                 keep(tallies)
                 saved = time.monotonic()
